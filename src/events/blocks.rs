@@ -1,0 +1,122 @@
+//! What a reply says, once parsed. Blocks are logged, so a newer parser cannot change an old run.
+
+use serde::{Deserialize, Serialize};
+
+use super::{AgentName, ProviderName, Text};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Block {
+    Action(Action),
+    /// `PROPOSE_ROLE: name` … `END_ROLE`
+    Role(RoleProposal),
+    /// `PROPOSE_WORKFLOW: name` … `END_WORKFLOW`
+    Workflow {
+        name: Text,
+        yaml: Text,
+    },
+    /// `PROPOSE_BRIEF:` … `END_BRIEF`, the product brief as the chief wrote it
+    Brief(Text),
+    /// `POST: type` … `END_POST`
+    Post(PostDraft),
+    /// `VERDICT: accept` or `VERDICT: revise`
+    Verdict(Review),
+    /// A line such as `DECISION: text`
+    Signal(Signal, Text),
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Action {
+    File(FileAction),
+    Run {
+        command: Text,
+    },
+    /// `lines` counts from 1 and includes both ends.
+    Read {
+        path: Text,
+        lines: Option<(u32, u32)>,
+    },
+    Search {
+        pattern: Text,
+        path: Option<Text>,
+    },
+    Done {
+        reason: Text,
+    },
+    Blocked {
+        reason: Text,
+    },
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct FileAction {
+    /// As the agent wrote it, less quotes: not yet checked.
+    pub path: Text,
+    pub edit: FileEdit,
+}
+
+/// Bodies have LF line endings. Those of `Write` and `Append` end in one, unless they are empty.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum FileEdit {
+    Write(Text),
+    Append(Text),
+    Replace { old: Text, new: Text },
+    Delete,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct RoleProposal {
+    pub name: AgentName,
+    pub role: Option<Text>,
+    pub prompt: Option<Text>,
+    pub provider: Option<ProviderName>,
+    pub model: Option<Text>,
+    pub capabilities: Vec<Text>,
+    pub sources: Vec<Text>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct PostDraft {
+    /// Free-form and lower-case. `question`, `answer` and `finding` mean something to the harness.
+    pub kind: Text,
+    pub title: Option<Text>,
+    pub slug: Option<Text>,
+    pub to: Option<AgentName>,
+    pub produces: Vec<Text>,
+    pub consumes: Vec<Text>,
+    pub body: Text,
+}
+
+impl PostDraft {
+    pub fn is_question(&self) -> bool {
+        &*self.kind == "question"
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Review {
+    Accept,
+    Revise,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Signal {
+    /// `DECISION:` something that the chief settled, for decisions.md
+    Decision,
+    /// `PROPOSE_GATE:` the command that shall prove the run done
+    Gate,
+    /// `ALLOW:` a glob of protected files that the plan needs to change
+    Allow,
+    /// `QUESTION:` what an experiment is to answer
+    Question,
+    /// `HYPOTHESIS:` what an iteration tries and expects
+    Hypothesis,
+    /// `FINDING:` what an experiment showed
+    Finding,
+    /// `NEXT_QUESTION:` a question that the finding opens
+    NextQuestion,
+}

@@ -1,0 +1,239 @@
+//! Names and numbers that must not be mixed up.
+
+use std::{fmt, ops::Deref};
+
+use serde::{Deserialize, Serialize, Serializer};
+
+use super::Text;
+
+macro_rules! names {
+    ($($(#[$doc:meta])* $name:ident),* $(,)?) => {$(
+        $(#[$doc])*
+        #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+        #[serde(transparent)]
+        pub struct $name(Text);
+
+        impl $name {
+            pub fn new(name: impl Into<Text>) -> Self {
+                Self(name.into())
+            }
+        }
+
+        impl Deref for $name {
+            type Target = str;
+
+            fn deref(&self) -> &str {
+                &self.0
+            }
+        }
+
+        impl fmt::Display for $name {
+            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                self.0.fmt(f)
+            }
+        }
+    )*};
+}
+
+names! {
+    /// A run's folder name. Ids sort in the order in which the runs began.
+    RunId,
+    /// Lower-case letters, digits and `_`.
+    AgentName,
+    /// Letters, digits, `_`, `-` and `.`.
+    StageId,
+    /// A key of providers.json.
+    ProviderName,
+    /// A normalised path inside the project, with `/` between its parts.
+    RelPath,
+    CommitId,
+    TreeId,
+    BlobId,
+    /// A full git reference, such as `refs/clk/<run>/<task>`.
+    RefName,
+}
+
+impl AgentName {
+    /// The roles that every project has.
+    pub const BASELINE: [&str; 3] = ["chief", "qa", "ralph"];
+
+    pub fn chief() -> Self {
+        Self::new("chief")
+    }
+
+    pub fn qa() -> Self {
+        Self::new("qa")
+    }
+
+    pub fn ralph() -> Self {
+        Self::new("ralph")
+    }
+
+    /// Who works on a stage that names nobody.
+    pub fn engineer() -> Self {
+        Self::new("engineer")
+    }
+
+    /// Not a role: the addressee of a question for the person who runs clk.
+    pub fn owner() -> Self {
+        Self::new("owner")
+    }
+
+    pub fn is_baseline(&self) -> bool {
+        Self::BASELINE.contains(&&**self)
+    }
+}
+
+impl CommitId {
+    pub fn short(&self) -> &str {
+        self.get(..10).unwrap_or(self)
+    }
+}
+
+impl RelPath {
+    pub fn file_name(&self) -> &str {
+        self.rsplit('/').next().unwrap_or(self)
+    }
+}
+
+/// An event's place in its log, counted from 1.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Seq(pub u64);
+
+impl Seq {
+    pub fn next(self) -> Self {
+        Self(self.0 + 1)
+    }
+}
+
+impl fmt::Display for Seq {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
+    }
+}
+
+/// Milliseconds since the Unix epoch.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Time(pub u64);
+
+impl Time {
+    pub fn plus_ms(self, ms: u64) -> Self {
+        Self(self.0.saturating_add(ms))
+    }
+
+    pub fn ms_since(self, earlier: Self) -> u64 {
+        self.0.saturating_sub(earlier.0)
+    }
+
+    pub fn timestamp(self) -> jiff::Timestamp {
+        i64::try_from(self.0)
+            .ok()
+            .and_then(|ms| jiff::Timestamp::from_millisecond(ms).ok())
+            .unwrap_or(jiff::Timestamp::MAX)
+    }
+}
+
+impl From<std::time::SystemTime> for Time {
+    fn from(time: std::time::SystemTime) -> Self {
+        Self(time.duration_since(std::time::UNIX_EPOCH).map_or(0, |since| since.as_millis() as u64))
+    }
+}
+
+/// UTC, so that a projection comes back byte for byte in any time zone.
+impl fmt::Display for Time {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}", self.timestamp().strftime("%Y-%m-%dT%H:%M:%SZ"))
+    }
+}
+
+/// The first 128 bits of a BLAKE3 hash.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
+pub struct Digest(pub [u8; 16]);
+
+impl Digest {
+    pub fn of(bytes: impl AsRef<[u8]>) -> Self {
+        let hash = blake3::hash(bytes.as_ref());
+        Self(std::array::from_fn(|index| hash.as_bytes()[index]))
+    }
+}
+
+impl fmt::Display for Digest {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(&format!("{:032x}", u128::from_be_bytes(self.0)))
+    }
+}
+
+impl Serialize for Digest {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        if serializer.is_human_readable() { serializer.collect_str(self) } else { self.0.serialize(serializer) }
+    }
+}
+
+/// One attempt at a stage, or at one of the harness's own steps such as `cast` or `gate`.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct TaskId {
+    pub stage: StageId,
+    pub attempt: u32,
+}
+
+impl fmt::Display for TaskId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.attempt {
+            1 => self.stage.fmt(f),
+            attempt => f.pad(&format!("{}#{attempt}", self.stage)),
+        }
+    }
+}
+
+/// A chain of turns that the watchdog judges as one, named after the task that began it.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct ExchangeId(pub TaskId);
+
+/// The same request gets the same id however often the run is interrupted.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct RequestId {
+    pub task: TaskId,
+    pub turn: u32,
+    /// Counts through the whole task.
+    pub step: u32,
+}
+
+impl fmt::Display for RequestId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}.{}.{}.{}", self.task.stage, self.task.attempt, self.turn, self.step)
+    }
+}
+
+/// Who sends or receives a message.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub enum Party {
+    Owner,
+    Supervisor,
+    Journal,
+    Conductor,
+    Watchdog,
+    Prompter,
+    Agent(AgentName),
+    Applier,
+    Committer,
+    Projector,
+    Courier,
+}
+
+impl fmt::Display for Party {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::Owner => "owner",
+            Self::Supervisor => "supervisor",
+            Self::Journal => "journal",
+            Self::Conductor => "conductor",
+            Self::Watchdog => "watchdog",
+            Self::Prompter => "prompter",
+            Self::Agent(name) => name,
+            Self::Applier => "applier",
+            Self::Committer => "committer",
+            Self::Projector => "projector",
+            Self::Courier => "courier",
+        })
+    }
+}

@@ -1,0 +1,190 @@
+//! A model call: what goes in, what comes out and what it costs.
+
+use std::{fmt, ops::AddAssign};
+
+use serde::{Deserialize, Serialize};
+
+use super::{Block, Digest, ProviderName, RelPath, Text, Time};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Speaker {
+    System,
+    User,
+    Assistant,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Message {
+    pub role: Speaker,
+    pub content: Text,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Prompt {
+    pub messages: Vec<Message>,
+    /// The task and its context. Later turns repeat it unchanged, so that provider caches hit.
+    pub opening: Text,
+    /// The files that this prompt shows for the first time.
+    pub shown: Vec<Sighting>,
+    pub model: Model,
+}
+
+impl Prompt {
+    /// Errs on the high side: code and non-Latin text take about three bytes a token.
+    pub const BYTES_PER_TOKEN: u64 = 3;
+
+    pub fn estimated_tokens(&self) -> u64 {
+        self.messages.iter().map(|message| estimate_tokens(&message.content) + 4).sum()
+    }
+}
+
+pub fn estimate_tokens(text: &str) -> u64 {
+    (text.len() as u64).div_ceil(Prompt::BYTES_PER_TOKEN)
+}
+
+/// The version of a file that an agent has seen.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Sighting {
+    pub path: RelPath,
+    pub digest: Digest,
+}
+
+/// The model that a call goes to.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Model {
+    pub provider: ProviderName,
+    pub name: Text,
+    pub context_tokens: u64,
+    pub max_output_tokens: u64,
+    /// `None` is unknown, which is not free.
+    pub price: Option<Price>,
+}
+
+/// What a million tokens cost.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Price {
+    pub input: Money,
+    pub cached_input: Money,
+    pub output: Money,
+}
+
+impl Price {
+    pub fn of(&self, usage: &Usage) -> Money {
+        let fresh = usage.input_tokens.saturating_sub(usage.cached_tokens);
+        let parts = [(fresh, self.input), (usage.cached_tokens, self.cached_input), (usage.output_tokens, self.output)];
+        let total: u128 = parts.iter().map(|(tokens, rate)| u128::from(*tokens) * u128::from(rate.0)).sum();
+        Money(u64::try_from(total.div_ceil(1_000_000)).unwrap_or(u64::MAX))
+    }
+}
+
+/// Millionths of a US dollar, so that sums are exact.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Money(pub u64);
+
+impl Money {
+    pub fn from_dollars(dollars: f64) -> Self {
+        Self((dollars * 1e6).round() as u64)
+    }
+
+    pub fn dollars(self) -> f64 {
+        self.0 as f64 / 1e6
+    }
+}
+
+impl AddAssign for Money {
+    fn add_assign(&mut self, other: Self) {
+        self.0 = self.0.saturating_add(other.0);
+    }
+}
+
+impl fmt::Display for Money {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let digits = if self.0.is_multiple_of(10_000) || self.0 >= 1_000_000 { 2 } else { 4 };
+        f.pad(&format!("${:.digits$}", self.dollars()))
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Usage {
+    /// Cached tokens included.
+    pub input_tokens: u64,
+    pub cached_tokens: u64,
+    /// Reasoning included.
+    pub output_tokens: u64,
+    /// Only when the provider reports it.
+    pub cost: Option<Money>,
+    /// The provider reported no counts, so these are clk's.
+    pub estimated: bool,
+}
+
+impl Usage {
+    pub fn total(&self) -> u64 {
+        self.input_tokens.saturating_add(self.output_tokens)
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Finish {
+    Complete,
+    /// Cut off by the output cap.
+    Truncated,
+    /// The provider cannot tell the two apart, so every block must be closed.
+    Unknown,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Reply {
+    pub text: Text,
+    pub finish: Finish,
+    pub usage: Usage,
+    pub blocks: Vec<Block>,
+    /// What the reply says outside its blocks and its reasoning.
+    pub prose: Text,
+    /// Why the reply is malformed, in words for its author. Nothing of such a reply is applied.
+    pub faults: Vec<Text>,
+}
+
+/// Why a call gave no reply.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Failure {
+    pub kind: FailureKind,
+    /// The provider's words and, where the owner must act, the fix.
+    pub message: Text,
+    /// When the provider asked to be tried again.
+    pub retry_at: Option<Time>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum FailureKind {
+    /// A bad key, a missing program, an unknown model, no credit: only the owner can mend it.
+    Setup,
+    /// The provider will not take this request, but may take another.
+    Refused,
+    RateLimit,
+    /// A subscription's window is used up until `retry_at`.
+    UsageWindow,
+    /// A server error, or no connection.
+    Overload,
+    ContextOverflow,
+    EmptyReply,
+    CutStream,
+    Silence,
+    /// In flight when clk or the agent's actor died.
+    Lost,
+}
+
+impl FailureKind {
+    /// Whether the provider may have billed the call.
+    pub fn may_be_billed(self) -> bool {
+        matches!(self, Self::EmptyReply | Self::CutStream | Self::Silence | Self::Lost)
+    }
+}
+
+impl Failure {
+    pub fn new(kind: FailureKind, message: impl Into<Text>) -> Self {
+        Self { kind, message: message.into(), retry_at: None }
+    }
+}

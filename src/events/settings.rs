@@ -1,0 +1,189 @@
+//! The settings that a run is decided by. Each default is defined here and nowhere else.
+//!
+//! Endpoints and keys are not among them: those belong to the machine, not to the run.
+
+use serde::{Deserialize, Serialize};
+
+use super::{ProviderName, Text};
+
+macro_rules! sections {
+    ($($(#[$doc:meta])* $section:ident { $($(#[$about:meta])* $key:ident: $type:ty = $default:expr,)* })*) => {$(
+        $(#[$doc])*
+        #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+        #[serde(default)]
+        pub struct $section {
+            $($(#[$about])* pub $key: $type,)*
+        }
+
+        impl Default for $section {
+            fn default() -> Self {
+                Self { $($key: $default,)* }
+            }
+        }
+    )*};
+}
+
+sections! {
+    Settings {
+        project_name: Text = Text::default(),
+        /// The provider of every role that names none.
+        default_provider: ProviderName = ProviderName::new("shell"),
+        /// Replaces the default provider's own model.
+        model: Option<Text> = None,
+        /// Providers to turn to, in order, while one is at its usage limit.
+        fallback: Vec<ProviderName> = Vec::new(),
+        /// Refinement iterations; 0 is none.
+        max_iterations: u32 = 10,
+        provider_retry: Retry = Retry::default(),
+        casting: Casting = Casting::default(),
+        workflow: Scheduling = Scheduling::default(),
+        recovery: Recovery = Recovery::default(),
+        review: Reviewing = Reviewing::default(),
+        validation: Batches = Batches::default(),
+        gate: GateSettings = GateSettings::default(),
+        metric: Metric = Metric::default(),
+        loops: Loops = Loops::default(),
+        budget: Budget = Budget::default(),
+        watchdog: Watchdog = Watchdog::default(),
+        briefing: Briefing = Briefing::default(),
+        commands: Commands = Commands::default(),
+        sandbox: Sandbox = Sandbox::default(),
+        git: Git = Git::default(),
+    }
+
+    Retry {
+        max_retries: u32 = 6,
+        /// The first wait, which then doubles.
+        backoff_s: f64 = 1.0,
+        max_backoff_s: f64 = 60.0,
+    }
+
+    Casting {
+        /// Roles beyond chief, qa and ralph.
+        max_dynamic_roles: u32 = 12,
+        /// Whether `clk idea` goes on to cast.
+        auto_cast_on_idea: bool = true,
+    }
+
+    Scheduling {
+        max_parallel: u32 = 4,
+    }
+
+    Recovery {
+        /// Counts through replacements of the stage.
+        max_per_stage: u32 = 3,
+    }
+
+    Reviewing {
+        /// How often qa may send the work back before its veto fails the run.
+        max_rounds: u32 = 3,
+    }
+
+    Batches {
+        max_files_per_batch: u32 = 25,
+        warn_files_per_batch: u32 = 5,
+    }
+
+    GateSettings {
+        command: Option<Text> = None,
+        /// Globs of files that may only gain lines, beside tests and what the gate executes.
+        protect: Vec<Text> = Vec::new(),
+        /// Globs of protected files that agents may change after all.
+        allow: Vec<Text> = Vec::new(),
+    }
+
+    Metric {
+        command: Option<Text> = None,
+        goal: Option<Goal> = None,
+        /// Picks the number out of the output: the first group of its last match.
+        regex: Option<Text> = None,
+    }
+
+    Loops {
+        /// Unkept iterations in a row that end a loop.
+        plateau: u32 = 5,
+        /// The time limit of an autoresearch experiment's commands and metric.
+        experiment_timeout_s: u64 = 300,
+    }
+
+    /// Across all agents, retries and resumes.
+    Budget {
+        max_tokens: Option<u64> = None,
+        /// In US dollars.
+        max_cost: Option<f64> = None,
+        max_time_s: Option<u64> = None,
+    }
+
+    Watchdog {
+        enabled: bool = true,
+        exchange_limit_s: u64 = 1200,
+        max_turns: u32 = 40,
+        solo_limit_s: u64 = 3600,
+        catch_budget: u32 = 3,
+        stop_mode: Strictness = Strictness::Soft,
+        pending_priority: Strictness = Strictness::Soft,
+        briefing: Channel = Channel::Deliverables,
+    }
+
+    /// Where bulletins go, beside briefing.md.
+    Briefing {
+        /// Gets each bulletin as JSON on its standard input.
+        command: Option<Text> = None,
+        webhook: Option<Text> = None,
+    }
+
+    Commands {
+        timeout_s: u64 = 2400,
+    }
+
+    Sandbox {
+        mode: SandboxMode = SandboxMode::Auto,
+        network: bool = true,
+        /// Folders that commands may write to, beside the project and the usual package caches.
+        writable: Vec<Text> = Vec::new(),
+    }
+
+    Git {
+        branch: Branching = Branching::Auto,
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Goal {
+    Minimize,
+    Maximize,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Strictness {
+    Soft,
+    Hard,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Channel {
+    Deliverables,
+    /// Agents cannot post to each other.
+    Closed,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum SandboxMode {
+    /// bubblewrap where it works, else Landlock, else none.
+    Auto,
+    Bubblewrap,
+    Landlock,
+    Off,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Branching {
+    /// A branch `clk/<run>` in a repository with history of its own.
+    Auto,
+    Current,
+}

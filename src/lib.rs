@@ -1,0 +1,4 @@
+//! clk, the Cognitive Loop Kernel. Its interface is the `clk` command; see docs/architecture.md.
+
+pub mod error;
+pub mod events;
