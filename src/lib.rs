@@ -3,3 +3,5 @@
 pub mod error;
 pub mod events;
 pub mod protocol;
+pub mod config;
+pub mod providers;

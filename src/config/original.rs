@@ -1,0 +1,42 @@
+//! What the Python original's files may hold that clk does not implement. These warn; they do not fail.
+
+const SECTIONS: &str = "supervise meta_prompt consensus robustness mission deliberation done_gate noop_guard \
+    gauntlet blackboard";
+
+const SETTINGS: &str = "default_workflow dry_run auto_commit auth_mode validation_checks provider_timeout_s \
+    provider_no_output_timeout_s provider_max_retries provider_retry.stage_max_retries \
+    provider_retry.stage_backoff_s recovery.dispatch_on_unmet_outputs validation.rollback_on_failure \
+    validation.auto_derive validation.derived_command review.per_stage";
+
+const PROVIDERS: &str = "claude codex gemini pi openwebui";
+
+const PROVIDER_FIELDS: &str = "mode max_tokens api_version key_type";
+
+/// Less `CLK_`, and beside those that the lists above imply.
+const VARIABLES: &str = "run_install git_name git_email env_file project_root disable_api workspaces_dir";
+const VARIABLE_FAMILIES: &str = "github api telegram";
+
+fn lists(list: &str, name: &str) -> bool {
+    list.split(' ').any(|listed| listed == name)
+}
+
+/// The name to warn of: the setting's, or its section's if none of that is implemented.
+pub fn setting(path: &str) -> Option<&str> {
+    let section = path.split('.').next().filter(|section| lists(SECTIONS, section));
+    section.or_else(|| lists(SETTINGS, path).then_some(path))
+}
+
+pub fn is_provider(kind: &str) -> bool {
+    lists(PROVIDERS, kind)
+}
+
+pub fn is_provider_field(field: &str) -> bool {
+    lists(PROVIDER_FIELDS, field)
+}
+
+pub fn is_variable(variable: &str) -> bool {
+    let Some(name) = variable.strip_prefix("CLK_").map(str::to_lowercase) else { return variable == "GAUNTLET_LOOP" };
+    let mut families = [SECTIONS, PROVIDERS, VARIABLE_FAMILIES].into_iter().flat_map(|list| list.split(' '));
+    families.any(|family| name.starts_with(&format!("{family}_")))
+        || SETTINGS.split(' ').chain(VARIABLES.split(' ')).any(|listed| listed.replace('.', "_") == name)
+}

@@ -1,0 +1,54 @@
+//! What must stay out of logs, commits and commands' environment.
+
+use std::collections::BTreeSet;
+
+use super::Config;
+use crate::events::REDACTION_MARK;
+
+/// Anything shorter is a placeholder, such as the `none` that a local server takes for a key.
+pub const SHORTEST_SECRET: usize = 8;
+
+const VENDOR_VARIABLES: [&str; 7] = [
+    "OPENAI_API_KEY",
+    "OPENROUTER_API_KEY",
+    "ANTHROPIC_API_KEY",
+    "ANTHROPIC_AUTH_TOKEN",
+    "CLAUDE_CODE_OAUTH_TOKEN",
+    "GEMINI_API_KEY",
+    "GOOGLE_API_KEY",
+];
+
+impl Config {
+    /// The texts to redact.
+    pub fn secret_values(&self) -> Vec<String> {
+        let in_env = self.env.iter().filter(|(name, _)| holds_provider_key(name));
+        let in_files = self.layers.dotenvs.iter().flatten().filter(|(name, _)| sounds_secret(name));
+        let values = in_env.chain(in_files).map(|(_, value)| value).chain(&self.layers.api_keys);
+        let secrets: BTreeSet<_> = values.map(|value| value.trim()).filter(|value| !is_placeholder(value)).collect();
+        secrets.into_iter().map(str::to_owned).collect()
+    }
+
+    /// The variables to take out of commands' environment: those for provider keys, and any copy of such a key.
+    pub fn secret_variables(&self) -> Vec<String> {
+        let is_key = |value: &str| !is_placeholder(value) && self.layers.api_keys.iter().any(|key| key == value);
+        let found = self.env.iter().filter(|(name, value)| holds_provider_key(name) || is_key(value.trim()));
+        let names: BTreeSet<_> = found.map(|(name, _)| name.as_str()).chain(VENDOR_VARIABLES).collect();
+        names.into_iter().map(str::to_owned).collect()
+    }
+}
+
+fn holds_provider_key(name: &str) -> bool {
+    VENDOR_VARIABLES.contains(&name) || (name.starts_with("CLK_") && name.ends_with("_API_KEY"))
+}
+
+fn sounds_secret(name: &str) -> bool {
+    let name = name.to_uppercase();
+    let endings = ["KEY", "TOKEN", "PASSWORD", "PASSWD", "_PASS"];
+    name.contains("SECRET") || endings.iter().any(|ending| name.ends_with(ending))
+}
+
+/// Redacting `none` or `postgres` would mangle every text that has the word.
+fn is_placeholder(value: &str) -> bool {
+    let is_word = value.len() < 12 && value.bytes().all(|byte| byte.is_ascii_lowercase());
+    value.len() < SHORTEST_SECRET || is_word || value == REDACTION_MARK
+}

@@ -1,0 +1,43 @@
+//! What a model costs.
+
+use crate::{
+    config::ProviderConfig,
+    events::{Money, Price},
+};
+
+/// US dollars for a million tokens of input, cached input and output.
+const LIST: [(&str, [f64; 3]); 12] = [
+    ("gpt-5.5", [5.0, 0.5, 30.0]),
+    ("gpt-5.4", [2.5, 0.25, 15.0]),
+    ("gpt-5.4-mini", [0.75, 0.075, 4.5]),
+    ("gpt-5.4-nano", [0.2, 0.02, 1.25]),
+    ("gpt-5", [1.25, 0.125, 10.0]),
+    ("gpt-5-mini", [0.25, 0.025, 2.0]),
+    ("gpt-5-nano", [0.05, 0.005, 0.4]),
+    ("gpt-4.1", [2.0, 0.5, 8.0]),
+    ("gpt-4.1-mini", [0.4, 0.1, 1.6]),
+    ("gpt-4o", [2.5, 1.25, 10.0]),
+    ("gpt-4o-2024-05-13", [5.0, 5.0, 15.0]),
+    ("gpt-4o-mini", [0.15, 0.075, 0.6]),
+];
+
+pub fn configured(block: &ProviderConfig, model: &str) -> Option<Price> {
+    let pricing = block.pricing_by_model.as_ref().and_then(|prices| prices.get(model)).or(block.pricing.as_ref())?;
+    let cached = pricing.cached_input_per_1k.unwrap_or(pricing.input_per_1k);
+    Some(price([pricing.input_per_1k, cached, pricing.output_per_1k].map(|rate| rate * 1000.0)))
+}
+
+/// Only a date may follow a listed name: `gpt-5-pro` costs twelve times what `gpt-5` does.
+pub fn listed(model: &str) -> Option<Price> {
+    let is_dated = |name| {
+        let date = model.strip_prefix(name).and_then(|rest| rest.strip_prefix('-'));
+        date.is_some_and(|date| date.parse::<jiff::civil::Date>().is_ok())
+    };
+    let exact = LIST.iter().find(|(name, _)| *name == model);
+    exact.or_else(|| LIST.iter().find(|(name, _)| is_dated(*name))).map(|(_, rates)| price(*rates))
+}
+
+fn price(dollars: [f64; 3]) -> Price {
+    let [input, cached_input, output] = dollars.map(Money::from_dollars);
+    Price { input, cached_input, output }
+}
