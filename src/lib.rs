@@ -5,3 +5,4 @@ pub mod events;
 pub mod protocol;
 pub mod config;
 pub mod providers;
+pub mod workspace;
