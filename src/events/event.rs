@@ -76,7 +76,7 @@ pub enum Event {
     },
 
     TaskStarted(Box<Assignment>),
-    /// The reply's posts and proposals have been ruled on. The refusals go back to its author.
+    /// The kernel has ruled on a reply. The refusals go back to its author.
     Ruled {
         task: TaskId,
         refusals: Vec<Text>,
@@ -128,6 +128,12 @@ pub enum Event {
         actor: Party,
         request: Option<RequestId>,
         reason: Text,
+    },
+    /// An error that went through `tracing`. `details` holds its causes and its backtrace.
+    ErrorTraced {
+        location: Text,
+        message: Text,
+        details: Text,
     },
     /// The bulletin that event `of` gave rise to has reached the owner's receiver.
     Briefed {
@@ -187,6 +193,7 @@ impl Event {
             | Self::Released { .. }
             | Self::ReworkOrdered { .. }
             | Self::DeadlineReached
+            | Self::ErrorTraced { .. }
             | Self::Judged(Verdict::Overdue { .. })
             | Self::Briefed { .. } => None,
         }

@@ -32,10 +32,11 @@ pub struct Idea {
     pub tags: Vec<Text>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Job {
     /// Cast, run the workflow, review, refine, gate.
+    #[default]
     Build,
     /// A build that pauses once the chief has planned it.
     Plan,

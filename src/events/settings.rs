@@ -52,9 +52,9 @@ sections! {
     }
 
     Retry {
-        max_retries: u32 = 6,
+        max_retries: u32 = 10,
         /// The first wait, which then doubles.
-        backoff_s: f64 = 1.0,
+        backoff_s: f64 = 0.5,
         max_backoff_s: f64 = 60.0,
     }
 

@@ -99,6 +99,9 @@ impl fmt::Display for Rule {
 pub enum Remedy {
     /// Park the work. A stage gets one recovery.
     Park,
+    /// Park it for the owner. Stages that do not depend on it go on.
+    Abandon,
+    /// End the run at once.
     Halt,
 }
 

@@ -1,0 +1,268 @@
+//! The workflow's stages and how far each has come.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::task::Task;
+use crate::events::{
+    AgentName, Ending, ExchangeId, Json, Origin, Purpose, RelPath, Remedy, ReworkCause, Seq, Setback, Stage, StageId,
+    Text, Workflow,
+};
+
+/// Ready and failed stages are kept as sets, so that a step costs the same in a workflow of any size.
+#[derive(Clone, Debug, Default)]
+pub struct Board {
+    pub workflow: Option<Json<Workflow>>,
+    /// Where the first workflow came from.
+    pub origin: Option<Origin>,
+    /// Stages of an earlier workflow that a later one left out or gave another validation.
+    pub replaced: Vec<StageId>,
+    /// Who last changed the product in an accepted stage.
+    pub(super) last_author: Option<AgentName>,
+    reworks: Vec<ReworkCause>,
+    cards: Vec<Card>,
+    index: BTreeMap<StageId, usize>,
+    unfinished: BTreeSet<usize>,
+    ready: BTreeSet<usize>,
+    failed: BTreeSet<usize>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Card {
+    pub stage: Stage,
+    pub progress: Progress,
+    pub rework: Option<ReworkCause>,
+    /// How its latest attempt ended.
+    pub ending: Option<Ending>,
+    /// The latest validation or command that failed in that attempt, with its output.
+    pub last_failure: Option<Text>,
+    pub files: Vec<RelPath>,
+    /// Why the watchdog tripped on it.
+    pub flag: Option<Text>,
+    /// Outlives retries and replacement.
+    pub(super) exchange: Option<ExchangeId>,
+    /// The event that gave it its present progress.
+    pub(super) since: Seq,
+    pub(super) briefed: Seq,
+    pub(super) by_owner: bool,
+    beyond_recovery: bool,
+    dependents: Vec<usize>,
+    unmet: usize,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Progress {
+    #[default]
+    Pending,
+    Running,
+    Accepted,
+    Failed,
+    Recovering,
+    /// Failed, and recovery did not help.
+    Abandoned,
+}
+
+impl Progress {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Pending => "pending",
+            Self::Running => "running",
+            Self::Accepted => "accepted",
+            Self::Failed | Self::Abandoned => "failed",
+            Self::Recovering => "recovering",
+        }
+    }
+}
+
+impl Card {
+    pub fn setback(&self) -> Option<Setback> {
+        match self.ending {
+            Some(Ending::Failed(setback, _)) => Some(setback),
+            _ => None,
+        }
+    }
+}
+
+impl Board {
+    pub fn cards(&self) -> &[Card] {
+        &self.cards
+    }
+
+    pub fn card(&self, id: &StageId) -> Option<&Card> {
+        self.index.get(id).map(|&at| &self.cards[at])
+    }
+
+    pub fn unfinished(&self) -> impl ExactSizeIterator<Item = &Card> {
+        self.unfinished.iter().map(|&at| &self.cards[at])
+    }
+
+    /// Pending, with every dependency accepted.
+    pub fn ready(&self) -> impl Iterator<Item = &Card> {
+        self.ready.iter().map(|&at| &self.cards[at])
+    }
+
+    /// Failed, and not yet taken up by the chief.
+    pub(super) fn failed(&self) -> impl Iterator<Item = &Card> {
+        self.failed.iter().map(|&at| &self.cards[at])
+    }
+
+    pub(super) fn validation(&self, id: &StageId) -> Option<&Text> {
+        self.card(id)?.stage.validation.as_ref()
+    }
+
+    pub(super) fn reworks(&self, cause: ReworkCause) -> usize {
+        self.reworks.iter().filter(|ordered| **ordered == cause).count()
+    }
+
+    /// Stages that the new workflow shares with the old keep their progress. New ones join `exchange`.
+    pub(super) fn adopt(&mut self, workflow: &Json<Workflow>, origin: Origin, exchange: Option<&ExchangeId>, seq: Seq) {
+        let mut old: BTreeMap<_, _> = self.cards.drain(..).map(|card| (card.stage.id.clone(), card)).collect();
+        for stage in &workflow.stages {
+            let fresh = || Card {
+                exchange: exchange.cloned(),
+                since: seq,
+                by_owner: origin == Origin::Owner,
+                ..Card::default()
+            };
+            let mut card = old.remove(&stage.id).unwrap_or_else(fresh);
+            if card.stage.validation.is_some() && card.stage.validation != stage.validation {
+                self.replaced.push(stage.id.clone());
+            }
+            if card.stage != *stage
+                && matches!(card.progress, Progress::Failed | Progress::Abandoned)
+                && !card.beyond_recovery
+            {
+                card.progress = Progress::Pending;
+            }
+            self.cards.push(Card { stage: stage.clone(), ..card });
+        }
+        self.replaced.extend(old.into_keys());
+        self.workflow = Some(workflow.clone());
+        self.origin.get_or_insert(origin);
+        self.link();
+    }
+
+    /// A stage of the workflow that vetoed runs again after the rework.
+    pub(super) fn add_rework(&mut self, stage: &Stage, cause: ReworkCause, seq: Seq) {
+        for card in self
+            .cards
+            .iter_mut()
+            .filter(|card| card.progress == Progress::Failed && card.setback() == Some(Setback::Veto))
+        {
+            card.progress = Progress::Pending;
+            card.stage.depends_on.push(stage.id.clone());
+        }
+        self.reworks.push(cause);
+        self.cards.push(Card { stage: stage.clone(), rework: Some(cause), since: seq, ..Card::default() });
+        self.link();
+    }
+
+    pub(super) fn start(&mut self, id: &StageId, exchange: &ExchangeId) {
+        if let Some(&at) = self.index.get(id) {
+            self.cards[at].exchange = Some(exchange.clone());
+            self.set(at, Progress::Running);
+        }
+    }
+
+    pub(super) fn finish(&mut self, task: &Task, ending: &Ending, seq: Seq) {
+        let Some(&at) = self.index.get(&task.id().stage) else { return };
+        let card = &mut self.cards[at];
+        (card.ending, card.since, card.briefed) = (Some(ending.clone()), seq, task.briefed);
+        if !ending.is_accepted() {
+            card.last_failure = super::judging::last_failure(task);
+            let progress = if card.beyond_recovery { Progress::Abandoned } else { Progress::Failed };
+            return self.set(at, progress);
+        }
+        card.files = task.work.paths().cloned().collect();
+        card.flag = None;
+        if !card.files.is_empty() && card.stage.agent != AgentName::qa() {
+            self.last_author = Some(card.stage.agent.clone());
+        }
+        self.set(at, Progress::Accepted);
+        for dependent in self.cards[at].dependents.clone() {
+            self.cards[dependent].unmet -= 1;
+            self.cards[dependent].since = seq;
+            self.file(dependent);
+        }
+    }
+
+    pub(super) fn start_recovery(&mut self, id: &StageId) {
+        if let Some(&at) = self.index.get(id) {
+            self.set(at, Progress::Recovering);
+        }
+    }
+
+    pub(super) fn finish_recovery(&mut self, id: &StageId, ending: &Ending, seq: Seq) {
+        if let Some(&at) = self.index.get(id).filter(|&&at| self.cards[at].progress == Progress::Recovering) {
+            self.cards[at].since = seq;
+            self.set(at, if ending.is_accepted() { Progress::Pending } else { Progress::Abandoned });
+        }
+    }
+
+    pub(super) fn flag(&mut self, exchange: &ExchangeId, cause: &Text, remedy: Remedy) {
+        for at in self.unfinished.clone() {
+            let card = &mut self.cards[at];
+            if card.exchange.as_ref() == Some(exchange) && card.progress != Progress::Pending {
+                card.flag = Some(cause.clone());
+                card.beyond_recovery = remedy != Remedy::Park;
+                if card.beyond_recovery && card.progress == Progress::Failed {
+                    self.set(at, Progress::Abandoned);
+                }
+            }
+        }
+    }
+
+    pub(super) fn retry_failures(&mut self, seq: Seq) {
+        for at in self.unfinished.clone() {
+            let card = &mut self.cards[at];
+            (card.flag, card.beyond_recovery) = (None, false);
+            if matches!(card.progress, Progress::Failed | Progress::Recovering | Progress::Abandoned) {
+                card.since = seq;
+                self.set(at, Progress::Pending);
+            }
+        }
+    }
+
+    /// Whether another task may yet join the exchange, now that one has ended.
+    pub(super) fn continues(&self, exchange: &ExchangeId, purpose: &Purpose, ending: &Ending) -> bool {
+        match purpose {
+            // Only a stage that took over a failed one's exchange can share it with others.
+            Purpose::Stage if ending.is_accepted() && self.replaced.is_empty() => false,
+            _ => self.unfinished().any(|card| card.exchange.as_ref() == Some(exchange)),
+        }
+    }
+
+    fn set(&mut self, at: usize, progress: Progress) {
+        self.cards[at].progress = progress;
+        self.file(at);
+    }
+
+    fn file(&mut self, at: usize) {
+        let Card { progress, unmet, .. } = self.cards[at];
+        let memberships = [
+            (&mut self.unfinished, progress != Progress::Accepted),
+            (&mut self.ready, progress == Progress::Pending && unmet == 0),
+            (&mut self.failed, progress == Progress::Failed),
+        ];
+        for (set, is_member) in memberships {
+            if is_member {
+                set.insert(at)
+            } else {
+                set.remove(&at)
+            };
+        }
+    }
+
+    fn link(&mut self) {
+        self.index = self.cards.iter().enumerate().map(|(at, card)| (card.stage.id.clone(), at)).collect();
+        (self.unfinished, self.ready, self.failed) = Default::default();
+        self.cards.iter_mut().for_each(|card| card.dependents.clear());
+        for at in 0..self.cards.len() {
+            let needed = self.cards[at].stage.depends_on.iter().filter_map(|id| self.index.get(id).copied());
+            let unmet: BTreeSet<_> =
+                needed.filter(|&needed| self.cards[needed].progress != Progress::Accepted).collect();
+            self.cards[at].unmet = unmet.len();
+            unmet.into_iter().for_each(|needed| self.cards[needed].dependents.push(at));
+            self.file(at);
+        }
+    }
+}

@@ -1,0 +1,167 @@
+//! One round of decisions for the live tasks, which share one tree and one budget.
+
+use super::{
+    State,
+    budget::{Allowance, Purse},
+    commit_message,
+    judging::{Judgment, judge},
+    task::{Step, Task},
+};
+use crate::events::{
+    Assignment, Call, Command, CommandKind, Draft, Effect, Ending, Event, LoopMode, Party, Prompt, Purpose, Seq,
+    TaskId, Text,
+};
+
+pub(super) struct Round<'a> {
+    state: &'a State,
+    purse: Purse<'a>,
+    tree_holder: Option<TaskId>,
+    pub(super) drafts: Vec<Draft>,
+    /// Why a call could not be afforded.
+    pub(super) starved: Option<String>,
+}
+
+fn needs_tree(effect: &Effect) -> bool {
+    !matches!(effect, Effect::Compose | Effect::Call(_) | Effect::Read { .. } | Effect::Search { .. })
+}
+
+impl<'a> Round<'a> {
+    pub(super) fn new(state: &'a State) -> Self {
+        let holds_tree = |task: &&Task| {
+            task.holds_tree
+                || matches!(task.agenda.front(), Some(Step::Write(_)))
+                || task.open.as_ref().is_some_and(|open| needs_tree(&open.effect))
+        };
+        let tree_holder = state.tasks.values().find(holds_tree).map(|task| task.id().clone());
+        Self { state, purse: Purse::new(state), tree_holder, drafts: Vec::new(), starved: None }
+    }
+
+    pub(super) fn say(&mut self, cause: Seq, event: Event) {
+        self.drafts.push(Draft { from: Party::Conductor, cause: Some(cause), event });
+    }
+
+    /// Starts a task and makes its first request in the same breath, which saves a sync.
+    pub(super) fn start(&mut self, cause: Seq, assignment: Assignment) {
+        let state = self.state;
+        self.say(cause, Event::TaskStarted(Box::new(assignment.clone())));
+        let began = Seq(state.seq.0 + self.drafts.len() as u64);
+        self.advance(&Task::new(assignment, began, state.now, (state.head.clone(), state.tree.clone())));
+    }
+
+    pub(super) fn call_off(&mut self, task: &Task) {
+        if let Some(open) =
+            task.open.as_ref().filter(|open| !open.cancelled && matches!(open.effect, Effect::Call(_) | Effect::Run(_)))
+        {
+            self.say(self.state.seq, Event::Cancelled { id: open.id.clone() });
+        }
+    }
+
+    pub(super) fn advance(&mut self, task: &Task) {
+        let must_commit = !task.uncommitted.is_empty() && (task.agenda.is_empty() || task.ending.is_some());
+        match (&task.open, &task.ending, task.agenda.front()) {
+            (Some(_), Some(_), _) => self.call_off(task),
+            (Some(_), None, _) => {}
+            _ if must_commit => {
+                self.request(
+                    task,
+                    Effect::Commit {
+                        message: commit_message::for_batch(task).into(),
+                        changes: task.uncommitted.to_vec(),
+                    },
+                );
+            }
+            (None, Some(ending), _) => self.wind_up(task, ending),
+            (None, None, Some(step)) => self.take(task, step),
+            (None, None, None) if task.awaited > 0 => {}
+            (None, None, None) => self.conclude(task),
+        }
+    }
+
+    fn take(&mut self, task: &Task, step: &Step) {
+        match step {
+            Step::Compose => self.request(task, Effect::Compose),
+            Step::Call(prompt) => self.call(task, prompt),
+            Step::Files(actions) => self.request(task, Effect::Plan { actions: actions.clone() }),
+            Step::Write(changes) => self.request(task, Effect::Write { changes: changes.clone() }),
+            Step::Look(effect) => self.request(task, effect.clone()),
+            Step::Run(line) => self.run(task, CommandKind::Work, line),
+            // A ruling changes what the others may do, so it gets a round of its own.
+            Step::Rule => {}
+        }
+    }
+
+    fn conclude(&mut self, task: &Task) {
+        let id = task.id().clone();
+        match judge(self.state, task) {
+            Judgment::Check(kind, line) => self.run(task, kind, &line),
+            Judgment::Request(effect) => self.request(task, effect),
+            Judgment::Again(objections) => {
+                if !objections.is_empty() {
+                    self.say(
+                        task.last,
+                        Event::Ruled { task: id.clone(), refusals: objections.into_iter().map(Text::from).collect() },
+                    );
+                }
+                self.say(task.last, Event::TurnEnded { task: id, ending: None });
+            }
+            Judgment::End(ending, events) => {
+                events.into_iter().for_each(|event| self.say(task.last, event));
+                if task.assignment.agent.is_some() {
+                    self.say(task.last, Event::TurnEnded { task: id, ending: Some(ending.clone()) });
+                }
+                if !must_revert(task, &ending) {
+                    self.wind_up(task, &ending);
+                }
+            }
+        }
+    }
+
+    fn wind_up(&mut self, task: &Task, ending: &Ending) {
+        if must_revert(task, ending) {
+            self.request(task, Effect::Revert { commits: task.commits.clone(), changes: task.work.to_vec() });
+        } else {
+            self.say(task.last, Event::TaskEnded { task: task.id().clone(), ending: ending.clone() });
+        }
+    }
+
+    fn request(&mut self, task: &Task, effect: Effect) {
+        if !needs_tree(&effect) || self.tree_holder.get_or_insert_with(|| task.id().clone()) == task.id() {
+            self.say(task.last, Event::Requested { id: task.next_request(), effect });
+        }
+    }
+
+    fn run(&mut self, task: &Task, kind: CommandKind, line: &Text) {
+        let settings = &self.state.settings;
+        let is_experiment = matches!(task.purpose(), Purpose::Iteration { mode: LoopMode::Autoresearch, .. })
+            && kind != CommandKind::Gate;
+        let timeout_s = if is_experiment { settings.loops.experiment_timeout_s } else { settings.commands.timeout_s };
+        let command =
+            task.snapshot.clone().map(|before| Box::new(Command { kind, line: line.clone(), timeout_s, before }));
+        self.request(task, command.map_or(Effect::Snapshot, Effect::Run));
+    }
+
+    fn call(&mut self, task: &Task, prompt: &Prompt) {
+        match self.purse.allow(prompt) {
+            Allowance::Granted { input_tokens, output_tokens } => {
+                let reset = self.state.availability.limited.get(&prompt.model.provider).copied();
+                let call = Call {
+                    agent: task.assignment.agent.clone().unwrap_or_default(),
+                    purpose: task.purpose().clone(),
+                    prompt: prompt.clone(),
+                    reserved_input_tokens: input_tokens,
+                    max_output_tokens: output_tokens,
+                    not_before: task.not_before.max(reset).filter(|earliest| *earliest > self.state.now),
+                };
+                self.purse.reserve(&call);
+                self.request(task, Effect::Call(Box::new(call)));
+            }
+            Allowance::Wait => {}
+            Allowance::Spent(why) => self.starved = Some(why),
+        }
+    }
+}
+
+fn must_revert(task: &Task, ending: &Ending) -> bool {
+    let keeps = ending.is_accepted() && task.builds();
+    !(keeps || (task.work.is_empty() && task.commits.is_empty()))
+}
