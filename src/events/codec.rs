@@ -76,7 +76,6 @@ pub fn decode(record: &[u8], shelf: &Shelf) -> Result<Envelope> {
 }
 
 impl Encoded {
-    /// The envelope as every later reader will see it, its secrets gone.
     pub fn read_back(&self) -> Result<Envelope> {
         let payloads = self.payloads.clone();
         let shelf: Shelf = Rc::new(move |digest| payloads.get(&digest).cloned().context("a payload was not stowed"));

@@ -13,6 +13,8 @@ mod model;
 mod plan;
 pub mod settings;
 pub mod store;
+#[cfg(test)]
+mod tests;
 mod text;
 mod verdicts;
 

@@ -16,7 +16,7 @@ use redb::{
 
 use super::{
     Digest, Envelope, Seq,
-    codec::{self, Redact, Shelf},
+    codec::{self, Encoded, Redact, Shelf},
 };
 
 /// Raised when an older clk could misread a log.
@@ -46,6 +46,13 @@ pub struct Store {
     db: Database,
     path: PathBuf,
     redact: Redact,
+}
+
+/// An event that is ready to be committed.
+pub struct Record {
+    /// As every later reader will see it, its secrets gone.
+    pub envelope: Envelope,
+    encoded: Encoded,
 }
 
 fn builder() -> redb::Builder {
@@ -91,16 +98,23 @@ impl Store {
         Ok(Self { db, path: path.to_owned(), redact })
     }
 
+    pub fn prepare(&self, envelope: &Envelope) -> Result<Record> {
+        let encoded = codec::encode(envelope, &self.redact)?;
+        Ok(Record { envelope: encoded.read_back()?, encoded })
+    }
+
     /// Appends with one sync, and returns the envelopes as they were stored.
     pub fn append(&self, envelopes: &[Envelope]) -> Result<Vec<Envelope>> {
+        self.commit(envelopes.iter().map(|envelope| self.prepare(envelope)).collect::<Result<_>>()?)
+    }
+
+    pub fn commit(&self, records: Vec<Record>) -> Result<Vec<Envelope>> {
         let transaction = self.db.begin_write()?;
-        let mut stored = Vec::with_capacity(envelopes.len());
         {
             let mut events = transaction.open_table(EVENTS)?;
             let mut payloads = transaction.open_table(PAYLOADS)?;
             let mut meta = transaction.open_table(META)?;
-            for envelope in envelopes {
-                let encoded = codec::encode(envelope, &self.redact)?;
+            for Record { envelope, encoded } in &records {
                 let replaced = events.insert(envelope.seq.0, &*encoded.record)?.is_some();
                 ensure!(!replaced, "event {} is already in the log", envelope.seq);
                 for (digest, bytes) in &encoded.payloads {
@@ -109,12 +123,11 @@ impl Store {
                     }
                 }
                 meta.insert(LENGTH, envelope.seq.0)?;
-                stored.push(encoded.read_back()?);
             }
             meta.insert(FORMAT, FORMAT_VERSION)?;
         }
         transaction.commit()?;
-        Ok(stored)
+        Ok(records.into_iter().map(|record| record.envelope).collect())
     }
 
     /// Visits every event, in order.

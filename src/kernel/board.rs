@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::task::Task;
 use crate::events::{
-    AgentName, Ending, ExchangeId, Json, Origin, Purpose, RelPath, Remedy, ReworkCause, Seq, Setback, Stage, StageId,
-    Text, Workflow,
+    AgentName, Ending, ExchangeId, Json, Origin, RelPath, Remedy, Resumption, ReworkCause, Seq, Setback, Stage,
+    StageId, Text, Workflow,
 };
 
 /// Ready and failed stages are kept as sets, so that a step costs the same in a workflow of any size.
@@ -141,14 +141,14 @@ impl Board {
         self.link();
     }
 
-    /// A stage of the workflow that vetoed runs again after the rework.
+    /// A stage of the workflow that vetoed runs again after the rework, in a new exchange.
     pub(super) fn add_rework(&mut self, stage: &Stage, cause: ReworkCause, seq: Seq) {
         for card in self
             .cards
             .iter_mut()
             .filter(|card| card.progress == Progress::Failed && card.setback() == Some(Setback::Veto))
         {
-            card.progress = Progress::Pending;
+            (card.progress, card.exchange) = (Progress::Pending, None);
             card.stage.depends_on.push(stage.id.clone());
         }
         self.reworks.push(cause);
@@ -198,23 +198,29 @@ impl Board {
         }
     }
 
+    /// Giving an exchange up also gives up the stages that the chief had added to it.
     pub(super) fn flag(&mut self, exchange: &ExchangeId, cause: &Text, remedy: Remedy) {
+        let gives_up = remedy != Remedy::Park;
         for at in self.unfinished.clone() {
             let card = &mut self.cards[at];
-            if card.exchange.as_ref() == Some(exchange) && card.progress != Progress::Pending {
-                card.flag = Some(cause.clone());
-                card.beyond_recovery = remedy != Remedy::Park;
-                if card.beyond_recovery && card.progress == Progress::Failed {
+            if card.exchange.as_ref() == Some(exchange) && (gives_up || card.progress != Progress::Pending) {
+                (card.flag, card.beyond_recovery) = (Some(cause.clone()), gives_up);
+                if gives_up && matches!(card.progress, Progress::Pending | Progress::Failed) {
                     self.set(at, Progress::Abandoned);
                 }
             }
         }
     }
 
-    pub(super) fn retry_failures(&mut self, seq: Seq) {
+    /// Only a sign-off clears a loop flag.
+    pub(super) fn retry_failures(&mut self, how: Resumption, seq: Seq) {
         for at in self.unfinished.clone() {
             let card = &mut self.cards[at];
-            (card.flag, card.beyond_recovery) = (None, false);
+            if how == Resumption::SignedOff {
+                (card.flag, card.beyond_recovery) = (None, false);
+            } else if card.flag.is_some() && card.progress == Progress::Abandoned {
+                continue;
+            }
             if matches!(card.progress, Progress::Failed | Progress::Recovering | Progress::Abandoned) {
                 card.since = seq;
                 self.set(at, Progress::Pending);
@@ -222,13 +228,12 @@ impl Board {
         }
     }
 
-    /// Whether another task may yet join the exchange, now that one has ended.
-    pub(super) fn continues(&self, exchange: &ExchangeId, purpose: &Purpose, ending: &Ending) -> bool {
-        match purpose {
-            // Only a stage that took over a failed one's exchange can share it with others.
-            Purpose::Stage if ending.is_accepted() && self.replaced.is_empty() => false,
-            _ => self.unfinished().any(|card| card.exchange.as_ref() == Some(exchange)),
-        }
+    /// Whether another task may yet join the exchange of the one that has ended.
+    pub(super) fn continues(&self, task: &Task, ending: &Ending) -> bool {
+        let exchange = &task.assignment.exchange;
+        // Stages share an exchange only after a failure, so the usual case needs no search.
+        let never_failed = ending.is_accepted() && exchange.0 == *task.id();
+        !never_failed && self.unfinished().any(|card| card.exchange.as_ref() == Some(exchange))
     }
 
     fn set(&mut self, at: usize, progress: Progress) {

@@ -14,6 +14,8 @@ use crate::events::{
 
 /// How often an adviser's reply may be unusable before the run goes on without it.
 const TRIES: usize = 2;
+const NOTHING_DELIVERED: &str =
+    "The stage has delivered nothing: no change, post or verdict. Do the work, or give up with ACTION: blocked.";
 
 pub(super) enum Judgment {
     /// The measurement that the judgment is waiting for.
@@ -155,16 +157,20 @@ fn stage(state: &State, task: &Task) -> Result<Judgment, Judgment> {
     };
     let delivered = !task.work.is_empty() || task.deliveries > 0;
     // The bundled workflow has no validation of its own, and its author should be the first to hear of a failure.
-    let gated = card.rework == Some(ReworkCause::Gate) || (state.board.origin == Some(Origin::Bundled) && delivered);
+    let ends_bundled = state.board.origin == Some(Origin::Bundled) && state.board.unfinished().len() == 1;
+    let gated =
+        card.rework == Some(ReworkCause::Gate) || (ends_bundled && delivered && card.stage.validation.is_none());
     let proof = match &card.stage.validation {
         _ if gated && state.proof.gate.is_some() => gate(state, task)?.map_err(|why| Again(vec![why]))?,
         Some(line) => match measure(task, CommandKind::Validation, line)? {
             ran if ran.exit.is_success() => describe(ran),
             _ => return Ok(Again(Vec::new())),
         },
-        None if !task.work.is_empty() => format!("changed {}; it has no validation", count(task.work.paths().count(), "file")),
+        None if !task.work.is_empty() => {
+            format!("changed {}; it has no validation", count(task.work.paths().count(), "file"))
+        }
         None if delivered => "delivered a post, proposal or verdict; it has no validation".to_owned(),
-        None => return Ok(Again(vec!["The stage has delivered nothing: no change, post or verdict. Do the work, or give up with ACTION: blocked.".to_owned()])),
+        None => return Ok(Again(vec![NOTHING_DELIVERED.to_owned()])),
     };
     let produces = |key: &&Text| {
         state.blackboard.by(task).any(|post| post.produces.contains(key) || post.slug.as_ref() == Some(key))

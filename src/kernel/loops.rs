@@ -3,7 +3,7 @@
 use std::fmt;
 
 use super::{
-    count,
+    State, count,
     task::{Ran, Task},
 };
 use crate::{
@@ -159,8 +159,30 @@ impl Refinement {
 }
 
 /// Models restate a question rather than copy it.
-pub fn same_question(one: &str, other: &str) -> bool {
+fn same_question(one: &str, other: &str) -> bool {
     strsim::sorensen_dice(&one.to_lowercase(), &other.to_lowercase()) > 0.85
+}
+
+impl State {
+    /// From the brief, the blackboard and earlier findings, less those that an experiment has answered.
+    pub fn open_questions(&self) -> Vec<Text> {
+        let brief: serde_json::Value =
+            self.brief.as_ref().and_then(|brief| serde_json::from_str(brief).ok()).unwrap_or_default();
+        let briefed = brief["open_questions"]
+            .as_array()
+            .into_iter()
+            .flatten()
+            .filter_map(|question| question.as_str().map(Text::from));
+        let postings =
+            self.blackboard.postings.iter().filter(|posting| posting.is_open_question() && !posting.is_for_owner());
+        let settled =
+            || self.refinement.experiments.iter().filter(|done| done.finding.is_some() || done.metric.is_some());
+        let is_open = |question: &Text| {
+            !settled().filter_map(|done| done.question.as_ref()).any(|done| same_question(done, question))
+        };
+        let asked = briefed.chain(postings.map(|posting| posting.post.draft.body.clone()));
+        asked.filter(is_open).chain(self.refinement.open_questions.iter().cloned()).collect()
+    }
 }
 
 impl Task {

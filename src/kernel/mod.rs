@@ -12,11 +12,14 @@ mod commit_message;
 mod gate;
 mod judging;
 mod loops;
+mod owner;
 mod retry;
 mod round;
 mod run;
 mod state;
 mod task;
+#[cfg(test)]
+pub(crate) mod tests;
 pub mod watchdog;
 
 pub use blackboard::Posting;
@@ -25,7 +28,7 @@ pub use budget::Spend;
 pub use loops::{Experiment, Number};
 pub use run::decide;
 pub use state::State;
-pub use task::{Note, Open, Task, Turn};
+pub use task::{Note, Open, Task};
 
 /// `1 file`, `2 files`.
 pub fn count(number: impl std::fmt::Display, noun: &str) -> String {

@@ -93,7 +93,8 @@ impl Availability {
 impl State {
     /// The agent's own provider and model or, while that is at its usage limit, the first fallback that is not.
     pub fn provider_for(&self, agent: &AgentName) -> (&ProviderName, Option<&str>) {
-        let (settings, role) = (&self.settings, self.roster.get(agent));
+        // A dry run calls no model, whatever a role names.
+        let (settings, role) = (&self.settings, self.roster.get(agent).filter(|_| !self.dry_run));
         let own = role.and_then(|role| role.provider.as_ref()).unwrap_or(&settings.default_provider);
         let default_model = settings.model.as_deref().filter(|_| *own == settings.default_provider);
         let model = role.and_then(|role| role.model.as_deref()).or(default_model);

@@ -145,8 +145,8 @@ fn find_gate(state: &State) -> Phase {
 
 fn schedule(state: &State, round: &mut Round) {
     let running = |is_kind: fn(&Purpose) -> bool| state.tasks.values().filter(|task| is_kind(task.purpose())).count();
-    let free =
-        (state.settings.workflow.max_parallel as usize).saturating_sub(running(|purpose| *purpose == Purpose::Stage));
+    let slots = state.settings.workflow.max_parallel.max(1) as usize;
+    let free = slots.saturating_sub(running(|purpose| *purpose == Purpose::Stage));
     // A role that was changed for another stage's sake deserves a try before the chief is asked again.
     let recast = |card: &&Card| state.recast_at.get(&card.stage.agent).is_some_and(|at| *at > card.briefed);
     let recovering = running(|purpose| matches!(purpose, Purpose::Recovery { .. })) > 0;

@@ -8,14 +8,15 @@ use super::{
     budget::Ledger,
     gate::{Proof, Reviews},
     loops::Refinement,
+    owner::OwnerInput,
     retry::Availability,
     task::{Note, Open, Step, Task},
     watchdog::Watch,
 };
 use crate::events::{
     AgentName, Assignment, CommitId, Effect, Ending, Envelope, Event, Idea, Job, Json, Outcome, Party, ProviderName,
-    Purpose, RefName, Remedy, RequestId, Resumption, Role, RunEnd, RunId, RunSpec, Seq, Setback, Settings, StageId,
-    Status, StopWhen, Survey, TaskId, Text, Time, TreeId, Verdict,
+    Purpose, RefName, Remedy, RequestId, Role, RunEnd, RunId, RunSpec, Seq, Setback, Settings, StageId, Status,
+    StopWhen, Survey, TaskId, Text, Time, TreeId, Verdict,
 };
 
 #[derive(Clone, Debug, Default)]
@@ -35,6 +36,7 @@ pub struct State {
     pub tree: TreeId,
     pub roster: BTreeMap<AgentName, Json<Role>>,
     pub brief: Option<Text>,
+    pub decisions: Vec<Text>,
     pub board: Board,
     /// The tasks that have begun and not ended.
     pub tasks: BTreeMap<TaskId, Task>,
@@ -57,14 +59,6 @@ pub struct State {
     pub(super) casting: Option<Ending>,
     pub(super) recast_at: BTreeMap<AgentName, Seq>,
     attempts: BTreeMap<StageId, u32>,
-}
-
-#[derive(Clone, Debug)]
-pub struct OwnerInput {
-    pub seq: Seq,
-    pub text: Text,
-    /// Whether an agent has replied to a prompt that held it.
-    pub heard: bool,
 }
 
 impl State {
@@ -112,7 +106,10 @@ impl State {
                 self.credit_recast(by.as_ref());
             }
             Event::BriefWritten { brief } => self.brief = Some(brief.clone()),
-            Event::Decided { by, .. } => self.with_task(by, |task| task.deliveries += 1),
+            Event::Decided { by, decision } => {
+                self.decisions.push(decision.clone());
+                self.with_task(by, |task| task.deliveries += 1);
+            }
             Event::GatePinned(gate) => self.proof.pin(gate),
             Event::Released { globs } => self.proof.released.extend(globs.iter().cloned()),
             Event::Posted(post) => {
@@ -209,50 +206,6 @@ impl State {
         self.roster = spec.roster.iter().map(|role| (role.name.clone(), role.clone())).collect();
         (self.started, self.milestone) = (self.now, self.seq);
         self.watch.restart_scan(self.now);
-    }
-
-    fn resume(&mut self, how: Resumption, settings: &Json<Settings>, last_alive: Time) {
-        let paused_for = self.status();
-        let retry_failures = matches!(paused_for, Some(Status::LoopDetected | Status::Interrupted));
-        (self.settings, self.milestone) = (settings.clone(), self.seq);
-        (self.ended, self.halt, self.stop) = (None, None, None);
-        self.availability.resume(how);
-        self.watch.restart_scan(self.now);
-        if paused_for == Some(Status::Planned) {
-            self.job = Job::Build;
-        }
-        if how == Resumption::SignedOff && paused_for.is_some() {
-            self.watch.sign_off();
-        }
-        if retry_failures {
-            self.board.retry_failures(self.seq);
-        }
-        for task in self.tasks.values_mut() {
-            if let Some(open) = &mut task.open {
-                open.orphaned.get_or_insert(last_alive);
-            }
-            (task.snapshot, task.opening, task.failed_calls) = (None, None, 0);
-            task.compose_again();
-            // Work first: talk that led nowhere stays out of the context, and is not taken up again.
-            for turn in task.history.iter_mut().filter(|turn| turn.idle) {
-                turn.reply = None;
-                turn.notes.retain(|note| !matches!(note, Note::Answer { .. }));
-            }
-            match task.purpose() {
-                Purpose::Answer { .. } if paused_for.is_some() => task.fail(Setback::Dropped, "the run was restarted"),
-                Purpose::Recovery { .. } if retry_failures => task.fail(Setback::Dropped, "the stage is tried again"),
-                _ => {}
-            }
-        }
-    }
-
-    fn hear_owner(&mut self, text: &Text) {
-        self.owner_input.push(OwnerInput { seq: self.seq, text: text.clone(), heard: false });
-        self.watch.hear_owner();
-        for task in self.tasks.values_mut() {
-            task.opening = None;
-            task.compose_again();
-        }
     }
 
     fn open(&mut self, id: &RequestId, effect: &Effect) {
@@ -366,7 +319,7 @@ impl State {
             Purpose::Survey | Purpose::FindGate | Purpose::GateBaseline | Purpose::Gate => {}
         }
         let exchange = &task.assignment.exchange;
-        if !self.board.continues(exchange, task.purpose(), ending)
+        if !self.board.continues(&task, ending)
             && !self.tasks.values().any(|task| task.assignment.exchange == *exchange)
         {
             self.watch.close(exchange);
@@ -375,7 +328,14 @@ impl State {
 
     fn accept_verdict(&mut self, verdict: &Verdict) {
         self.watch.accept(verdict, self.now);
-        let Verdict::Trip(trip) = verdict else { return };
+        let trip = match verdict {
+            Verdict::Trip(trip) => trip,
+            Verdict::Nudge(exchange) => {
+                let nudged = self.tasks.values_mut().filter(|task| task.assignment.exchange == *exchange);
+                return nudged.for_each(Task::compose_again);
+            }
+            Verdict::Overdue { .. } => return,
+        };
         let cause = Text::from(format!("loop detected ({}): {}", trip.rule, trip.evidence));
         if trip.remedy == Remedy::Halt {
             self.halt = Some(RunEnd { status: Status::LoopDetected, cause });

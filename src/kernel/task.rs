@@ -1,16 +1,16 @@
 //! One task's conversation: where it stands in its turn, and what its agent has yet to hear.
 
 use std::{
-    collections::{BTreeMap, VecDeque},
+    collections::{BTreeMap, BTreeSet, VecDeque},
     mem,
     sync::Arc,
 };
 
 use super::changes::ChangeSet;
 use crate::events::{
-    Action, AgentName, Assignment, Block, Change, CommandKind, CommandReport, CommitId, Digest, Effect, Ending,
-    Envelope, Exit, FileAction, Outcome, Prompt, Purpose, RefName, RelPath, Reply, RequestId, Review, Seq, Setback,
-    Settings, Sighting, Signal, Snapshot, TaskId, Text, Time, TreeId,
+    Action, AgentName, Assignment, Authorship, Block, Change, CommandKind, CommandReport, CommitId, Digest, Effect,
+    Ending, Envelope, Exit, FileAction, Outcome, Prompt, Purpose, RefName, RelPath, Reply, RequestId, Review, Seq,
+    Setback, Settings, Sighting, Signal, Snapshot, TaskId, Text, Time, TreeId,
 };
 
 #[derive(Clone, Debug)]
@@ -257,7 +257,7 @@ impl Task {
             }
             (Outcome::Committed(landing), _) => {
                 self.uncommitted = ChangeSet::default();
-                let own = landing.commits.iter().filter(|commit| commit.work_of == crate::events::Authorship::Run);
+                let own = landing.commits.iter().filter(|commit| commit.work_of == Authorship::Run);
                 self.commits.extend(own.map(|commit| commit.id.clone()));
             }
             (Outcome::Reverted { kept_as, .. }, _) => {
@@ -295,6 +295,10 @@ impl Task {
         let CommandReport { exit, output, changes, remarks } = report.clone();
         self.sources.push(seq);
         self.turn.notes.push(Note::Ran(Ran { kind, line: line.clone(), exit, output, remarks }));
+        if kind != CommandKind::Work {
+            // Lock files, which are all that a check may add to the work.
+            return self.record(&changes);
+        }
         // What its own command did to a file that it knew is no surprise to the agent.
         for change in &changes {
             let known = change.before.as_ref().map(|file| file.digest()) == self.seen.get(&change.path).copied();
@@ -303,10 +307,10 @@ impl Task {
             }
         }
         self.record(&changes);
-        match kind {
-            CommandKind::Work if exit.is_success() => drop(self.agenda.pop_front()),
-            CommandKind::Work => self.skip_the_rest(),
-            CommandKind::Validation | CommandKind::Gate | CommandKind::Metric => {}
+        if exit.is_success() {
+            self.agenda.pop_front();
+        } else {
+            self.skip_the_rest();
         }
     }
 
@@ -332,11 +336,8 @@ impl Task {
                 Block::Action(_) => {}
                 Block::Verdict(review) => {
                     // A reply that says both has not accepted.
-                    self.review = Some(if reply.blocks.contains(&Block::Verdict(Review::Revise)) {
-                        Review::Revise
-                    } else {
-                        *review
-                    });
+                    let objects = reply.blocks.contains(&Block::Verdict(Review::Revise));
+                    self.review = Some(if objects { Review::Revise } else { *review });
                     self.deliveries += 1;
                 }
                 Block::Signal(signal, text) => drop(self.signals.insert(*signal, text.clone())),
@@ -386,5 +387,5 @@ fn files_in(reply: &Reply) -> usize {
         Block::Action(Action::File(action)) => Some(&action.path),
         _ => None,
     });
-    paths.collect::<std::collections::BTreeSet<_>>().len()
+    paths.collect::<BTreeSet<_>>().len()
 }

@@ -7,8 +7,8 @@ use std::{
 
 use crate::{
     events::{
-        AgentName, Change, CommandKind, Digest, Effect, Ending, ExchangeId, Outcome, Purpose, RelPath, Seq, TaskId,
-        Text, Time, TreeId, Verdict, headline,
+        AgentName, Change, CommandKind, CommandReport, Digest, Effect, Ending, ExchangeId, Outcome, Purpose, RelPath,
+        Seq, TaskId, Text, Time, TreeId, Verdict, headline,
     },
     kernel::{Card, Open, Task},
     protocol::output::{fingerprint, test_counts},
@@ -32,7 +32,8 @@ pub(super) struct Exchange {
     product: Digest,
     trees: BTreeSet<Digest>,
     evidence: BTreeSet<Digest>,
-    fewest_failing: Option<u32>,
+    /// By command, since another may run other tests.
+    fewest_failing: BTreeMap<Text, u32>,
     turns_under_way: BTreeMap<TaskId, Results>,
 }
 
@@ -110,19 +111,13 @@ impl Watch {
             (Effect::Write { changes }, Outcome::Written)
             | (Effect::Revert { changes, .. }, Outcome::Reverted { .. }) => exchange.toggle(changes),
             (Effect::Run(command), Outcome::Ran(report)) => {
-                exchange.toggle(&report.changes);
                 let output = fingerprint(&command.line, &report.output);
                 let is_check = command.kind != CommandKind::Work || validation == Some(&command.line);
                 if command.kind == CommandKind::Work {
+                    exchange.toggle(&report.changes);
                     results.evidence |= output.is_some_and(|output| exchange.evidence.insert(output));
                 }
-                if let Some(failing) = test_counts(&report.output).map(|counts| counts.failed).filter(|_| is_check) {
-                    // A run that breaks before any test fails is no new low.
-                    let counts = failing > 0 || report.exit.is_success();
-                    if counts && exchange.fewest_failing.is_none_or(|fewest| failing < fewest) {
-                        results.progress |= exchange.fewest_failing.replace(failing).is_some();
-                    }
-                }
+                results.progress |= exchange.reaches_new_low(&command.line, report);
                 if !report.exit.is_success() && (is_check || output.is_some()) {
                     let last_words = headline(report.output.trim_end().lines().last().unwrap_or_default(), 100);
                     let summary = format!("`{}` fails ({}) {last_words}", headline(&command.line, 80), report.exit)
@@ -152,7 +147,7 @@ impl Watch {
         exchange.just_recast = accepted && matches!(task.purpose(), Purpose::Recovery { .. });
 
         let streak = &mut exchange.streak;
-        if results.progress || (accepted && task.builds() && !task.work.is_empty()) {
+        if results.progress || (accepted && task.builds() && !task.work.paths().all(is_notes)) {
             *streak = Streak::default();
             return false;
         }
@@ -213,6 +208,15 @@ impl Exchange {
         if self.trips == 0 { limit } else { limit.div_ceil(2) }
     }
 
+    fn reaches_new_low(&mut self, line: &Text, report: &CommandReport) -> bool {
+        // A run that breaks before any test fails is no new low.
+        let counts = test_counts(&report.output).filter(|counts| counts.failed > 0 || report.exit.is_success());
+        counts.is_some_and(|counts| {
+            let fewest = self.fewest_failing.entry(line.clone()).or_insert(counts.failed);
+            counts.failed < mem::replace(fewest, counts.failed.min(*fewest))
+        })
+    }
+
     /// XOR is its own inverse, so a change and its undoing cancel out.
     fn toggle(&mut self, changes: &[Change]) {
         for change in changes.iter().filter(|change| !is_notes(&change.path)) {
@@ -233,26 +237,11 @@ pub(super) fn trigger(card: &Card, tree: &TreeId) -> Digest {
 
 /// Files in which agents keep notes about the work, as opposed to the work.
 fn is_notes(path: &RelPath) -> bool {
-    const WORDS: [&str; 16] = [
-        "note",
-        "notes",
-        "progress",
-        "todo",
-        "todos",
-        "status",
-        "decisions",
-        "scratch",
-        "scratchpad",
-        "plan",
-        "journal",
-        "worklog",
-        "log",
-        "thoughts",
-        "handoff",
-        "memory",
-    ];
+    const WORDS: &str = "note notes progress todo todos status decisions scratch scratchpad plan journal worklog log \
+                         thoughts handoff memory";
     let path = path.to_lowercase();
     let (stem, extension) = path.rsplit_once('.').unwrap_or((&path, "txt"));
     let is_prose = matches!(extension, "md" | "txt" | "rst" | "org" | "log");
-    is_prose && (extension == "log" || stem.split(|c: char| !c.is_ascii_alphabetic()).any(|word| WORDS.contains(&word)))
+    let is_telling = |word| WORDS.split(' ').any(|known| known == word);
+    is_prose && (extension == "log" || stem.split(|c: char| !c.is_ascii_alphabetic()).any(is_telling))
 }

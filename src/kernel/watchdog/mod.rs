@@ -105,6 +105,9 @@ fn on_task(state: &State, task: &Task) -> Option<Verdict> {
             format!("{} of answering in {} brought no progress", duration(time_limit_ms(state, exchange)), turns()),
         );
     }
+    if between_turns && turns_left == 0 {
+        return park(Rule::ExchangeTurns, format!("{} brought no progress", turns()));
+    }
     // The chief's change gets one turn to show its worth.
     if !between_turns || exchange.just_recast {
         return None;
@@ -132,7 +135,8 @@ fn on_task(state: &State, task: &Task) -> Option<Verdict> {
         );
     }
     let idle = &streak.turns[streak.turns.len() - streak.idle..];
-    if idle.len() > settings.catch_budget as usize {
+    let catches = exchange.allowance(settings.catch_budget.into()) as usize;
+    if idle.len() > catches {
         let failing = exchange.last_failure.as_ref().map(|failure| format!("; still {failure}")).unwrap_or_default();
         let what = format!("{} in a row ({})", count(idle.len(), "idle turn"), spans(idle));
         return park(
@@ -140,11 +144,7 @@ fn on_task(state: &State, task: &Task) -> Option<Verdict> {
             format!("{what} brought no progress, no evidence and no new tree beyond {:.10}{failing}", state.tree),
         );
     }
-    if turns_left == 0 {
-        return park(Rule::ExchangeTurns, format!("{} brought no progress", turns()));
-    }
-    (!idle.is_empty() && idle.len() == settings.catch_budget as usize && !streak.nudged)
-        .then(|| Verdict::Nudge(id.clone()))
+    (!idle.is_empty() && idle.len() == catches && !streak.nudged).then(|| Verdict::Nudge(id.clone()))
 }
 
 fn on_recovery(state: &State, card: &Card) -> Option<Verdict> {

@@ -1,0 +1,10 @@
+//! Whole runs of the kernel, played in memory on the log's clock.
+
+mod budgets;
+mod building;
+mod owner;
+mod properties;
+pub(crate) mod script;
+pub(crate) mod sim;
+mod watchdog;
+pub(crate) mod world;
