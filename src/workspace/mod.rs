@@ -1,8 +1,17 @@
-//! The project folder and the processes that work in it.
+//! The project folder, its repository and the processes that work in it.
 
+pub mod batch;
+pub mod commands;
+pub mod files;
+pub mod git;
+pub mod guard;
+pub mod layout;
 pub mod lock;
+pub mod look;
+mod paths;
 pub mod process;
-pub mod protected;
+mod protected;
+pub mod rescue;
 pub mod sandbox;
 pub mod secrets;
 pub mod test_command;

@@ -7,7 +7,7 @@ mod shell;
 
 use globset::{GlobBuilder, GlobSet, GlobSetBuilder};
 
-pub use self::conventions::is_runner_setting;
+pub use self::conventions::{is_runner_setting, is_test};
 use self::{gate::Executed, manifests::Manifest};
 pub(super) use self::{gate::MAKEFILES, manifests::is_real_test_script};
 use crate::{error::usage, events::Text};

@@ -1,0 +1,166 @@
+//! Running a command, and accounting for what it did to the tree.
+
+use std::{path::Path, time::Duration};
+
+use anyhow::Result;
+use tokio::task::block_in_place;
+use tokio_util::sync::CancellationToken;
+
+use super::{
+    files,
+    git::{Repo, Stamp},
+    guard::Guard,
+    layout::Layout,
+    process::{Finished, Runner},
+    rescue,
+};
+use crate::{
+    events::{Change, Command, CommandKind, CommandReport, Exit, Outcome, Snapshot, Text, Time},
+    faults,
+};
+
+/// What a test run writes beside its results, and belongs in the commit all the same.
+const LOCK_FILES: [&str; 8] = [
+    "Cargo.lock",
+    "package-lock.json",
+    "pnpm-lock.yaml",
+    "yarn.lock",
+    "go.sum",
+    "uv.lock",
+    "poetry.lock",
+    "Gemfile.lock",
+];
+
+pub struct Execution {
+    pub layout: Layout,
+    pub runner: Runner,
+    /// Whether the sandbox keeps commands out of `.clk`.
+    pub shielded: bool,
+    pub guard: Guard,
+    pub command: Command,
+    pub stamp: Stamp,
+    pub cancel: CancellationToken,
+}
+
+impl Execution {
+    pub async fn perform(self) -> Result<Outcome> {
+        let mut remarks = Vec::new();
+        let finished = match self.command.kind {
+            CommandKind::Gate => self.gate(&mut remarks).await?,
+            _ => self.run_in(&self.layout.root).await?,
+        };
+        faults::point("command ran")?;
+        self.with_repo(|repo| match finished {
+            Finished::Cancelled => cut_off(repo, &self.guard, &self.command.before, &self.stamp, None),
+            Finished::Ran { exit, output } => {
+                let (changes, refused) = account(repo, &self.guard, &self.command.before, &self.stamp, &mut remarks)?;
+                let belongs = |change: &Change| match self.command.kind {
+                    CommandKind::Work => true,
+                    CommandKind::Validation => LOCK_FILES.contains(&change.path.file_name()),
+                    CommandKind::Gate | CommandKind::Metric => false,
+                };
+                Ok(Outcome::Ran(Box::new(CommandReport {
+                    exit: if refused { Exit::Refused } else { exit },
+                    output: output.into(),
+                    changes: changes.into_iter().filter(belongs).collect(),
+                    remarks: remarks.into_iter().map(Text::from).collect(),
+                })))
+            }
+        })
+    }
+
+    fn with_repo<T>(&self, work: impl FnOnce(&Repo) -> Result<T>) -> Result<T> {
+        block_in_place(|| work(&Repo::open(&self.layout.root)?))
+    }
+
+    async fn run_in(&self, folder: &Path) -> Result<Finished> {
+        if !self.shielded {
+            self.with_repo(|repo| rescue::shelter_state(&self.layout, repo))?;
+        }
+        let finished = self
+            .runner
+            .run(&self.command.line, folder, Duration::from_secs(self.command.timeout_s), &self.cancel)
+            .await;
+        if !self.shielded {
+            self.with_repo(|repo| rescue::restore_state(&self.layout, repo))?;
+        }
+        finished
+    }
+
+    /// On exactly the committed tree, and then on that tree with the protected files as they were.
+    async fn gate(&self, remarks: &mut Vec<String>) -> Result<Finished> {
+        let (survey, copy) = (self.guard.survey(), self.layout.gate());
+        let in_place =
+            self.command.before.dirty.is_empty() && self.with_repo(|repo| repo.ignores_only_the_usual(survey))?;
+        if !in_place {
+            self.with_repo(|repo| repo.export(&copy, survey, &[]))?;
+        }
+        let first = self.run_in(if in_place { &self.layout.root } else { &copy }).await?;
+        let Finished::Ran { exit, .. } = &first else { return Ok(first) };
+        if !exit.is_success() {
+            remarks.extend(
+                (!in_place)
+                    .then(|| "The gate sees only committed files, not uncommitted or newly ignored ones".to_owned()),
+            );
+            return Ok(first);
+        }
+        let restoring = self.with_repo(|repo| self.guard.back_to_originals(repo))?;
+        if restoring.is_empty() {
+            return Ok(first);
+        }
+        self.with_repo(|repo| repo.export(&copy, survey, &restoring))?;
+        match self.run_in(&copy).await? {
+            Finished::Ran { exit, .. } if exit.is_success() => Ok(first),
+            second => {
+                let paths: Vec<_> = restoring.iter().map(|change| &*change.path).collect();
+                remarks.push(format!(
+                    "It passes now, but not with these protected files as they were at the start: {}",
+                    paths.join(", ")
+                ));
+                Ok(second)
+            }
+        }
+    }
+}
+
+/// The changes since `before` that may be committed, and whether any had to be put back.
+pub fn account(
+    repo: &Repo,
+    guard: &Guard,
+    before: &Snapshot,
+    stamp: &Stamp,
+    remarks: &mut Vec<String>,
+) -> Result<(Vec<Change>, bool)> {
+    remarks.extend(repo.take_back_commits(before, stamp)?);
+    let (mut changes, mut forbidden) = (Vec::new(), Vec::new());
+    for change in repo.changes_since(before, remarks)? {
+        if let Some(why) = guard.taboo(repo, &change) {
+            remarks.push(format!("Not committed: {why}"));
+        } else if let Some(why) = guard.violation(repo, &change)? {
+            remarks.push(format!("Restored: {why}"));
+            forbidden.push(change);
+        } else {
+            changes.push(change);
+        }
+    }
+    repo.set_aside(&forbidden, stamp)?;
+    Ok((changes, !forbidden.is_empty()))
+}
+
+/// Sets aside what a command had half made. After a crash, what changed later than `last_alive` is the owner's.
+pub fn cut_off(
+    repo: &Repo,
+    guard: &Guard,
+    before: &Snapshot,
+    stamp: &Stamp,
+    last_alive: Option<Time>,
+) -> Result<Outcome> {
+    repo.take_back_commits(before, stamp)?;
+    let mut changes = repo.changes_since(before, &mut Vec::new())?;
+    changes.retain(|change| {
+        let by_command =
+            last_alive.is_none_or(|last_alive| files::changed_by_run(&repo.root().join(&*change.path), last_alive));
+        by_command && guard.taboo(repo, change).is_none()
+    });
+    Ok(Outcome::CutOff { kept_as: repo.set_aside(&changes, stamp)? })
+}
