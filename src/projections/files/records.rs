@@ -1,0 +1,132 @@
+//! A record for each call, post, experiment and overwritten file.
+
+use serde_json::json;
+
+use super::{FileOp, Update};
+use crate::{
+    events::{Action, Block, Call, Change, Effect, Event, Outcome, Purpose, headline},
+    kernel::{Experiment, Open, Posting, State},
+    projections::{recall::Story, words},
+};
+
+pub fn of(event: &Event, state: &State, story: Option<&Story>) -> Vec<Update> {
+    let Some(story) = story else { return Vec::new() };
+    match (event, story.request.as_ref().zip(story.call())) {
+        (Event::Requested { .. }, Some((open, call))) => {
+            vec![Update::put(format!("{}/prompt.txt", folder(open, call, state)), &words::transcript(&call.prompt))]
+        }
+        (Event::Completed { outcome, .. }, Some((open, call))) => response(open, call, Some(outcome), story, state),
+        (Event::Cancelled { .. }, Some((open, call))) => response(open, call, None, story, state),
+        (Event::Requested { effect: Effect::Write { changes }, .. }, _) => backups(changes, story, state),
+        (Event::Completed { outcome: Outcome::Ran(report), .. }, _) => backups(&report.changes, story, state),
+        (Event::Posted(_), _) => state.blackboard.postings.last().map(|last| post(last, state)).into_iter().collect(),
+        (Event::TaskEnded { .. }, _) if matches!(story.purpose(), Purpose::Iteration { .. }) => {
+            state.refinement.experiments.last().map(|last| experiment(last, state)).into_iter().collect()
+        }
+        _ => Vec::new(),
+    }
+}
+
+fn folder(open: &Open, call: &Call, state: &State) -> String {
+    format!("runs/{}/dispatches/{:06}-{}", state.run, open.seq, call.agent)
+}
+
+/// With no `outcome`, the call was cancelled.
+fn response(open: &Open, call: &Call, outcome: Option<&Outcome>, story: &Story, state: &State) -> Vec<Update> {
+    let (reply, error) = match outcome {
+        Some(Outcome::Replied(reply)) => (Some(reply), None),
+        Some(Outcome::CallFailed(failure)) => (None, Some(&*failure.message)),
+        Some(Outcome::Broke { reason }) => (None, Some(&**reason)),
+        _ => (None, Some("the call was cancelled")),
+    };
+    let text = reply.map_or("", |reply| &reply.text);
+    let files = reply.iter().flat_map(|reply| &reply.blocks).filter_map(|block| match block {
+        Block::Action(Action::File(action)) => Some(&action.path),
+        _ => None,
+    });
+    let usage = reply.map(|reply| {
+        let usage = &reply.usage;
+        let cost = usage.cost.or(call.prompt.model.price.map(|price| price.of(usage)));
+        json!({
+            "input_tokens": usage.input_tokens,
+            "cached_tokens": usage.cached_tokens,
+            "output_tokens": usage.output_tokens,
+            "estimated": usage.estimated,
+            "cost": cost.map(|cost| cost.dollars()),
+        })
+    });
+    let meta = json!({
+        "agent": call.agent,
+        "run_id": state.run,
+        "request": open.id.to_string(),
+        "stage_id": open.id.task.stage,
+        "objective": story.assignment.objective,
+        "ok": reply.is_some(),
+        "error": error,
+        "files_proposed": files.collect::<Vec<_>>(),
+        "started_at": open.at.to_string(),
+        "finished_at": state.now.to_string(),
+        "provider": call.prompt.model.provider,
+        "model": call.prompt.model.name,
+        "usage": usage,
+        "text_preview": headline(text, 200),
+    });
+    let folder = folder(open, call, state);
+    vec![
+        Update::put(format!("{folder}/response.txt"), text),
+        Update::put(format!("{folder}/meta.json"), &format!("{meta:#}\n")),
+    ]
+}
+
+fn backups(changes: &[Change], story: &Story, state: &State) -> Vec<Update> {
+    let agent = story.agent().map_or("harness", |agent| agent);
+    let backup = |change: &Change| {
+        let path = format!("backups/{}-{:06}-{agent}/{}", state.run, state.seq, change.path);
+        Some(Update { path, action: FileOp::Put(change.before.as_ref()?.content.clone()) })
+    };
+    changes.iter().filter_map(backup).collect()
+}
+
+fn post(posting: &Posting, state: &State) -> Update {
+    let (post, draft) = (&posting.post, &posting.post.draft);
+    let record = json!({
+        "id": posting.id(),
+        "author": post.author,
+        "post_type": draft.kind,
+        "stage_id": post.task.stage,
+        "workflow": state.board.workflow.as_ref().map(|workflow| &workflow.name),
+        "consumes": draft.consumes,
+        "produces": draft.produces,
+        "body": draft.body,
+        "ts": state.now.to_string(),
+        "target_agent": draft.to,
+        "urgency": null,
+        "title": draft.title,
+        "tree": post.tree,
+        "sources": if post.sources.is_empty() { json!("unsourced") } else { json!(post.sources) },
+    });
+    Update::put(format!("blackboard/{}-{}.json", state.run, posting.id()), &format!("{record:#}\n"))
+}
+
+fn experiment(experiment: &Experiment, state: &State) -> Update {
+    let record = json!({
+        "index": experiment.index,
+        "run": state.run,
+        "mode": experiment.mode,
+        "started_at": experiment.started.to_string(),
+        "finished_at": experiment.finished.to_string(),
+        "objective": state.idea.statement,
+        "improved": experiment.kept,
+        "committed": experiment.kept,
+        "eval_summary": experiment.result,
+        "sha_before": experiment.before,
+        "sha_after": experiment.after,
+        "metric": experiment.metric,
+        "hypothesis": experiment.hypothesis,
+        "question": experiment.question,
+        "finding": experiment.finding,
+        "kept": experiment.kept,
+        "ref": experiment.kept_as,
+    });
+    Update::append("state/experiments.jsonl", format!("{record}\n"))
+}
