@@ -1,9 +1,20 @@
-//! clk, the Cognitive Loop Kernel. Its interface is the `clk` command; see docs/architecture.md.
+//! clk, the Cognitive Loop Kernel. Its interface is the `clk` command; docs/architecture.md is the map of this crate.
 
-pub mod config;
-pub mod error;
-pub mod events;
-pub mod kernel;
-pub mod protocol;
-pub mod providers;
-pub mod workspace;
+mod actors;
+mod cli;
+mod config;
+mod error;
+mod events;
+mod faults;
+mod kernel;
+mod projections;
+mod prompts;
+mod protocol;
+mod providers;
+mod trace;
+mod workspace;
+
+/// Runs the `clk` command with this process's arguments.
+pub fn main() -> std::process::ExitCode {
+    workspace::process::keep_if_asked().unwrap_or_else(cli::main)
+}

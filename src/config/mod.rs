@@ -25,7 +25,7 @@ use serde_json::Value;
 
 use self::{key::Key, layers::Layers};
 pub use self::{
-    provider::{Pricing, ProviderConfig, ProviderKind, unknown_provider},
+    provider::{ProviderConfig, ProviderKind, unknown_provider},
     secrets::SHORTEST_SECRET,
     trust::trust,
     variables::provider_variable,
@@ -117,6 +117,14 @@ impl Config {
     pub fn var(&self, name: &str) -> Option<&str> {
         let places = [&self.env].into_iter().chain(self.layers.dotenvs.iter().rev());
         places.filter_map(|variables| variables.get(name)).map(String::as_str).find(|value| !value.is_empty())
+    }
+
+    /// The environment, with what the `.env` files add to it for clk. A folder made from here inherits these.
+    pub fn own_variables(&self) -> Env {
+        let is_clks = |name: &&String| name.starts_with("CLK_") || name.ends_with("_API_KEY");
+        let from_files = self.layers.dotenvs.iter().flat_map(|variables| variables.keys()).filter(is_clks);
+        let from_files = from_files.filter_map(|name| Some((name.clone(), self.var(name)?.to_owned())));
+        self.env.clone().into_iter().chain(from_files).collect()
     }
 
     /// Every setting, then every provider key that is set. API keys are hidden.

@@ -1,0 +1,56 @@
+//! One actor for each role, the chief included: it makes that role's model calls and parses the replies.
+
+use anyhow::{Result, anyhow};
+
+use super::{
+    Resources,
+    member::{Context, Delivery, Member},
+    sleep_until,
+};
+use crate::{
+    events::{Call, Effect, Failure, FailureKind, Outcome, Reply, RequestId, Text},
+    kernel::Open,
+    protocol::reply,
+    providers::{Completion, Request},
+    trace,
+};
+
+pub(super) struct Agent;
+
+impl Member for Agent {
+    fn perform(&mut self, cx: &mut Context, request: &Open, delivery: Delivery) -> Result<Option<Outcome>> {
+        let Effect::Call(call) = request.effect.clone() else { return Ok(None) };
+        if delivery == Delivery::Again {
+            // It may have been billed, so the next try needs a reservation of its own.
+            return Ok(Some(Outcome::CallFailed(Failure::new(
+                FailureKind::Lost,
+                "the call was in flight when its caller died",
+            ))));
+        }
+        let (resources, id) = (cx.resources.clone(), request.id.clone());
+        Ok(cx.in_background(request, |cancel| async move {
+            Ok(cancel.run_until_cancelled(ask(&resources, &id, &call)).await)
+        }))
+    }
+}
+
+async fn ask(resources: &Resources, id: &RequestId, call: &Call) -> Outcome {
+    sleep_until(call.not_before.unwrap_or_default()).await;
+    let on_text = |text: &str| drop(resources.stream.send((id.task.clone(), text.to_owned())));
+    match resources.providers.complete(Request { id, call, on_text: &on_text }).await {
+        Ok(Completion { text, finish, usage }) => {
+            let reply::Parsed { blocks, prose, faults } = reply::parse(&text, finish);
+            let faults = faults.into_iter().map(Text::from).collect();
+            Outcome::Replied(Box::new(Reply { text: text.into(), finish, usage, blocks, prose: prose.into(), faults }))
+        }
+        Err(failure) => {
+            if matches!(failure.kind, FailureKind::Setup | FailureKind::Refused | FailureKind::Overload) {
+                trace::report(
+                    &anyhow!("{}", failure.message)
+                        .context(format!("{}'s call to {} failed", call.agent, call.prompt.model.provider)),
+                );
+            }
+            Outcome::CallFailed(failure)
+        }
+    }
+}

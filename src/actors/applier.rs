@@ -1,0 +1,67 @@
+//! Carries out agents' actions and the harness's checks.
+
+use anyhow::Result;
+use tokio::task::block_in_place;
+
+use super::{
+    member::{Context, Delivery, Member},
+    stamp,
+};
+use crate::{
+    events::{Effect, Outcome},
+    kernel::Open,
+    workspace::{
+        batch,
+        commands::{Execution, cut_off},
+        git::Repo,
+        look, process, rescue, test_command,
+    },
+};
+
+#[derive(Default)]
+pub(super) struct Applier {
+    repo: Option<Repo>,
+}
+
+impl Member for Applier {
+    fn perform(&mut self, cx: &mut Context, request: &Open, delivery: Delivery) -> Result<Option<Outcome>> {
+        let (resources, state) = (cx.resources.clone(), &cx.state);
+        let (layout, root) = (&resources.layout, &resources.layout.root);
+        let repo = match &mut self.repo {
+            Some(repo) => repo,
+            none => none.insert(Repo::open(root)?),
+        };
+        if !matches!(request.effect, Effect::Read { .. } | Effect::Search { .. }) {
+            repo.require_branch(&state.branch)?;
+        }
+        Ok(Some(match &request.effect {
+            Effect::FindTestCommand => {
+                Outcome::TestCommand(block_in_place(|| test_command::find(root, &resources.path_var)).map(Into::into))
+            }
+            Effect::Read { path, lines } => look::read(root, path, *lines),
+            Effect::Search { pattern, path } => block_in_place(|| look::search(root, pattern, path.as_deref())),
+            Effect::Plan { actions } => {
+                let Some(task) = state.tasks.get(&request.id.task) else { return Ok(None) };
+                batch::plan(repo, &resources.guard(state)?, actions, &task.seen)?
+            }
+            Effect::Write { changes } => batch::write(repo, changes, delivery == Delivery::Again)?,
+            Effect::Snapshot => Outcome::Snapshotted(repo.snapshot(&resources.secrets)?),
+            Effect::Run(command) if delivery == Delivery::Again => {
+                block_in_place(|| process::end_survivors(root, &layout.children_lock()))?;
+                rescue::restore_state(layout, repo)?;
+                cut_off(repo, &resources.guard(state)?, &command.before, &stamp(state, request), request.orphaned)?
+            }
+            Effect::Run(command) => {
+                let (guard, stamp, command) = (resources.guard(state)?, stamp(state, request), (**command).clone());
+                let (layout, runner, shielded) = (layout.clone(), resources.runner.clone(), resources.shielded);
+                let execution = move |cancel| Execution { layout, runner, shielded, guard, command, stamp, cancel };
+                return Ok(
+                    cx.in_background(request, |cancel| async move { execution(cancel).perform().await.map(Some) })
+                );
+            }
+            Effect::Survey | Effect::Compose | Effect::Call(_) | Effect::Commit { .. } | Effect::Revert { .. } => {
+                return Ok(None);
+            }
+        }))
+    }
+}

@@ -1,0 +1,205 @@
+//! Append, then deliver. The journal numbers messages, commits them with one sync, and only then routes them.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    mem,
+    sync::{Arc, Mutex, PoisonError},
+    time::Duration,
+};
+
+use anyhow::{Context, Result};
+use ractor::{Actor, ActorProcessingErr, ActorRef};
+use tokio::sync::oneshot;
+
+use super::{
+    Batch, Resources,
+    member::{Delivery, Mail},
+    now,
+    supervisor::Notice,
+};
+use crate::{
+    events::{Draft, Event, Party, RequestId, Seq},
+    faults,
+    kernel::State,
+};
+
+pub(super) enum Message {
+    Submit(Submission),
+    Flush,
+    /// An actor has started or restarted. It gets the state and its open requests.
+    Join(Party, ActorRef<Mail>),
+}
+
+pub(super) struct Submission {
+    drafts: Vec<Draft>,
+    /// A decision holds only for the state that it was made on. If the log has moved on, it is dropped and made anew.
+    basis: Option<Seq>,
+    /// Told whether the drafts are in the log.
+    receipt: Option<oneshot::Sender<bool>>,
+}
+
+/// The way to the journal, whichever incarnation of it is alive.
+#[derive(Clone, Default)]
+pub struct Postbox(Arc<Mutex<Option<ActorRef<Message>>>>);
+
+impl Postbox {
+    pub(super) fn connect(&self, journal: Option<ActorRef<Message>>) {
+        *self.0.lock().unwrap_or_else(PoisonError::into_inner) = journal;
+    }
+
+    /// What a dead journal loses is asked for again when it restarts.
+    pub(super) fn send(&self, message: Message) {
+        if let Some(journal) = &*self.0.lock().unwrap_or_else(PoisonError::into_inner) {
+            let _ = journal.cast(message);
+        }
+    }
+
+    pub fn submit(&self, draft: Draft) {
+        self.send(Message::Submit(Submission { drafts: vec![draft], basis: None, receipt: None }));
+    }
+
+    pub(super) fn propose(&self, basis: Seq, drafts: Vec<Draft>) {
+        if !drafts.is_empty() {
+            self.send(Message::Submit(Submission { drafts, basis: Some(basis), receipt: None }));
+        }
+    }
+
+    /// For the owner's words, which nobody would send again. Returns whether the run took them.
+    pub async fn deliver(&self, event: Event) -> bool {
+        loop {
+            let (receipt, logged) = oneshot::channel();
+            let drafts = vec![Draft::new(Party::Owner, event.clone())];
+            self.send(Message::Submit(Submission { drafts, basis: None, receipt: Some(receipt) }));
+            match logged.await {
+                Ok(logged) => return logged,
+                Err(_) => tokio::time::sleep(Duration::from_millis(5)).await,
+            }
+        }
+    }
+}
+
+pub(super) struct Journal;
+
+pub(super) struct Desk {
+    pub resources: Arc<Resources>,
+    pub supervisor: ActorRef<Notice>,
+    pub state: State,
+    members: BTreeMap<Party, ActorRef<Mail>>,
+    waiting: Vec<Submission>,
+    /// The open requests that somebody may have begun.
+    delivered: BTreeSet<RequestId>,
+}
+
+impl Desk {
+    pub(super) fn new(resources: Arc<Resources>, supervisor: ActorRef<Notice>, state: State) -> Self {
+        let delivered = state.open_requests().map(|open| open.id.clone()).collect();
+        Self { resources, supervisor, state, members: BTreeMap::new(), waiting: Vec::new(), delivered }
+    }
+
+    fn flush(&mut self) -> Result<()> {
+        let mut waiting = mem::take(&mut self.waiting);
+        waiting.sort_by_key(|submission| submission.basis.is_none());
+        let (mut records, mut receipts) = (Vec::new(), Vec::new());
+        for Submission { drafts, basis, receipt } in waiting {
+            let before = records.len();
+            let is_current = basis.is_none_or(|basis| basis == self.state.seq);
+            let at = now().max(self.state.now);
+            for draft in drafts {
+                if is_current && self.state.admits(&draft.event) {
+                    let to = self.state.recipient(&draft.event);
+                    let record = self.resources.store.prepare(&draft.seal(self.state.seq.next(), at, to))?;
+                    self.state.apply(&record.envelope);
+                    records.push(record);
+                }
+            }
+            receipts.extend(receipt.map(|receipt| (receipt, records.len() > before)));
+        }
+        if !records.is_empty() {
+            let commit = || {
+                faults::point("journal")?;
+                let batch = self.resources.store.commit(records)?;
+                faults::point("appended")?;
+                anyhow::Ok(batch)
+            };
+            self.route(commit().context("cannot append to the run's log")?.into());
+        }
+        for (receipt, logged) in receipts {
+            let _ = receipt.send(logged);
+        }
+        Ok(())
+    }
+
+    fn route(&mut self, batch: Batch) {
+        let _ = self.resources.audience.send(batch.clone());
+        for (party, member) in &self.members {
+            // An agent hears only what is addressed to it.
+            if !matches!(party, Party::Agent(_)) || batch.iter().any(|envelope| envelope.to == *party) {
+                let _ = member.cast(Mail::Batch(batch.clone()));
+            }
+        }
+        for envelope in batch.iter() {
+            match &envelope.event {
+                Event::RoleCast { role, .. } => drop(self.supervisor.cast(Notice::Cast(role.name.clone()))),
+                Event::Requested { id, .. } => self.hand_over(id),
+                _ => {}
+            }
+        }
+        self.delivered.retain(|id| self.state.request(id).is_some());
+    }
+
+    fn hand_over(&mut self, id: &RequestId) {
+        let Some(open) = self.state.request(id) else { return };
+        if let Some(member) = self.members.get(&open.effect.performer()) {
+            let delivery = if self.delivered.insert(id.clone()) { Delivery::First } else { Delivery::Again };
+            let _ = member.cast(Mail::Request(Box::new(open.clone()), delivery));
+        }
+    }
+
+    fn join(&mut self, party: Party, member: ActorRef<Mail>) -> Result<()> {
+        self.flush()?;
+        if !matches!(party, Party::Agent(_)) {
+            let _ = member.cast(Mail::State(Box::new(self.state.clone())));
+        }
+        let own = self.state.open_requests().filter(|open| open.effect.performer() == party);
+        let own: Vec<_> = own.map(|open| open.id.clone()).collect();
+        self.members.insert(party, member);
+        own.iter().for_each(|id| self.hand_over(id));
+        Ok(())
+    }
+}
+
+impl Actor for Journal {
+    type Msg = Message;
+    type State = Desk;
+    type Arguments = Desk;
+
+    async fn pre_start(&self, _: ActorRef<Message>, desk: Desk) -> Result<Desk, ActorProcessingErr> {
+        Ok(desk)
+    }
+
+    async fn handle(
+        &self,
+        myself: ActorRef<Message>,
+        message: Message,
+        desk: &mut Desk,
+    ) -> Result<(), ActorProcessingErr> {
+        let handled = match message {
+            Message::Submit(submission) => {
+                // Whatever else is in the mailbox by now shares the sync.
+                if desk.waiting.is_empty() {
+                    myself.cast(Message::Flush)?;
+                }
+                desk.waiting.push(submission);
+                Ok(())
+            }
+            Message::Flush => desk.flush(),
+            Message::Join(party, member) => desk.join(party, member),
+        };
+        if let Err(error) = handled {
+            // Its state is now ahead of the log, so it must not route another message.
+            desk.supervisor.cast(Notice::Fatal(error))?;
+            myself.kill();
+        }
+        Ok(())
+    }
+}

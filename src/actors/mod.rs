@@ -1,0 +1,79 @@
+//! The supervised actors of a live run. They speak only through the journal.
+
+mod agent;
+mod applier;
+mod committer;
+mod conductor;
+mod courier;
+pub mod edits;
+mod journal;
+mod member;
+pub mod projector;
+mod prompter;
+mod supervisor;
+mod watchdog;
+
+use std::{
+    collections::BTreeMap,
+    sync::Arc,
+    time::{Duration, SystemTime},
+};
+
+use anyhow::Result;
+pub use journal::Postbox;
+pub use supervisor::run;
+use tokio::sync::{broadcast, mpsc};
+
+use crate::{
+    events::{Envelope, Receiver, TaskId, Text, Time, store::Store},
+    kernel::State,
+    providers::Providers,
+    workspace::{git::Stamp, guard::Guard, layout::Layout, process::Runner, secrets::Secrets},
+};
+
+/// Events that were committed together.
+pub type Batch = Arc<[Envelope]>;
+
+/// What a run's actors are given. All that changes is in the log.
+pub struct Resources {
+    pub layout: Layout,
+    pub store: Store,
+    pub providers: Providers,
+    pub secrets: Secrets,
+    pub runner: Runner,
+    /// Whether the sandbox keeps commands out of `.clk` and `.git`.
+    pub shielded: bool,
+    /// The commands' `PATH`.
+    pub path_var: String,
+    /// Where bulletins go.
+    pub receivers: BTreeMap<Receiver, Text>,
+    pub postbox: Postbox,
+    /// Every committed batch, for the screen.
+    pub audience: mpsc::UnboundedSender<Batch>,
+    /// Replies as they arrive. These are not messages: the channel is lossy, and nothing is logged.
+    pub stream: broadcast::Sender<(TaskId, String)>,
+}
+
+impl Resources {
+    fn guard(&self, state: &State) -> Result<Guard> {
+        let gate = state.proof.gate.as_ref().map(|gate| &*gate.command);
+        let survey = state.survey.clone().unwrap_or_default();
+        Guard::new(gate, &state.settings.gate, &state.proof.released, survey, self.secrets.clone())
+    }
+}
+
+fn stamp(state: &State, request: &crate::kernel::Open) -> Stamp {
+    Stamp { run: state.run.clone(), request: request.id.to_string(), at: request.at }
+}
+
+pub fn now() -> Time {
+    SystemTime::now().into()
+}
+
+/// By the wall clock, which unlike tokio's goes on while the machine sleeps.
+async fn sleep_until(time: Time) {
+    const LONGEST_NAP_MS: u64 = 30_000;
+    while now() < time {
+        tokio::time::sleep(Duration::from_millis(time.ms_since(now()).min(LONGEST_NAP_MS))).await;
+    }
+}

@@ -1,0 +1,45 @@
+//! Builds each prompt, so that the budget can weigh it before any call is made.
+
+use anyhow::Result;
+
+use super::{
+    Resources,
+    member::{Context, Delivery, Member},
+};
+use crate::{
+    events::{Effect, Envelope, Event, Outcome, RelPath},
+    kernel::Open,
+    prompts::{self, Index},
+};
+
+pub(super) struct Prompter {
+    index: Index,
+    /// Files that the run has changed, or is changing, since the index last looked.
+    changed: Vec<RelPath>,
+}
+
+impl Prompter {
+    pub(super) fn new(resources: &Resources) -> Self {
+        Self { index: Index::new(&resources.layout.root), changed: Vec::new() }
+    }
+}
+
+impl Member for Prompter {
+    fn observe(&mut self, _: &mut Context, envelope: &Envelope) -> Result<()> {
+        match &envelope.event {
+            Event::Requested { effect: Effect::Commit { changes, .. } | Effect::Revert { changes, .. }, .. } => {
+                self.changed.extend(changes.iter().map(|change| change.path.clone()));
+            }
+            event if event.landing().is_some() => self.changed.drain(..).for_each(|path| self.index.update(&path)),
+            _ => {}
+        }
+        Ok(())
+    }
+
+    fn perform(&mut self, cx: &mut Context, request: &Open, _: Delivery) -> Result<Option<Outcome>> {
+        let Some(task) = cx.state.tasks.get(&request.id.task) else { return Ok(None) };
+        let (provider, model) = cx.state.provider_for(&task.assignment.agent.clone().unwrap_or_default());
+        let model = cx.resources.providers.model(provider, model)?;
+        Ok(Some(Outcome::Composed(Box::new(prompts::compose(&cx.state, task, model, &mut self.index)?))))
+    }
+}

@@ -1,0 +1,224 @@
+//! Starts the actors, restarts those that panic, and knows when the run is over.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::{Arc, PoisonError},
+};
+
+use anyhow::{Context, Result, anyhow};
+use ractor::{Actor, ActorCell, ActorId, ActorProcessingErr, ActorRef, SupervisionEvent};
+use tokio::sync::oneshot;
+
+use super::{
+    Resources,
+    agent::Agent,
+    applier::Applier,
+    committer::Committer,
+    conductor::Conductor,
+    courier::Courier,
+    journal::{Desk, Journal, Message},
+    member::{Current, Enrolment, Member, Seat},
+    projector::Projector,
+    prompter::Prompter,
+    watchdog::Watchdog,
+};
+use crate::{
+    events::{AgentName, Draft, Event, Outcome, Party, TaskId},
+    kernel::State,
+};
+
+/// Panics in one turn of one task, after which its request fails.
+const PANICS_PER_REQUEST: u32 = 3;
+/// Panics of one actor outside any request, after which the run halts.
+const PANICS_PER_ACTOR: u32 = 8;
+
+pub(super) enum Notice {
+    Cast(AgentName),
+    /// The projector or the courier has dealt with the run's end.
+    Drained(Party),
+    Fatal(anyhow::Error),
+}
+
+/// Runs until the log says that the run has ended, or until something fails that a restart cannot mend.
+pub async fn run(resources: Arc<Resources>, state: State) -> Result<()> {
+    let (over, outcome) = oneshot::channel();
+    let troupe = Troupe {
+        resources: resources.clone(),
+        children: BTreeMap::new(),
+        panics: BTreeMap::new(),
+        drained: BTreeSet::new(),
+        over: Some(over),
+    };
+    let (supervisor, stopped) = Actor::spawn(None, Supervisor, (troupe, state)).await?;
+    let outcome = outcome.await.context("the supervisor died");
+    resources.postbox.connect(None);
+    supervisor.stop(None);
+    stopped.await?;
+    outcome?
+}
+
+struct Supervisor;
+
+struct Troupe {
+    resources: Arc<Resources>,
+    children: BTreeMap<ActorId, Child>,
+    panics: BTreeMap<(Party, Option<(TaskId, u32)>), u32>,
+    drained: BTreeSet<Party>,
+    over: Option<oneshot::Sender<Result<()>>>,
+}
+
+struct Child {
+    party: Party,
+    cell: ActorCell,
+    current: Current,
+}
+
+impl Troupe {
+    async fn start_all(&mut self, myself: &ActorRef<Notice>, state: State) -> Result<()> {
+        let agents: Vec<_> = state.roster.keys().cloned().map(Party::Agent).collect();
+        let desk = Desk::new(self.resources.clone(), myself.clone(), state);
+        let (journal, _) = Actor::spawn_linked(None, Journal, desk, myself.get_cell()).await?;
+        self.children.insert(
+            journal.get_id(),
+            Child { party: Party::Journal, cell: journal.get_cell(), current: Current::default() },
+        );
+        self.resources.postbox.connect(Some(journal));
+        let services = [
+            Party::Applier,
+            Party::Committer,
+            Party::Prompter,
+            Party::Projector,
+            Party::Courier,
+            Party::Watchdog,
+            Party::Conductor,
+        ];
+        for party in agents.into_iter().chain(services) {
+            self.start(myself, party).await?;
+        }
+        Ok(())
+    }
+
+    async fn start(&mut self, myself: &ActorRef<Notice>, party: Party) -> Result<()> {
+        let member: Box<dyn Member> = match &party {
+            Party::Agent(_) => Box::new(Agent),
+            Party::Applier => Box::<Applier>::default(),
+            Party::Committer => Box::<Committer>::default(),
+            Party::Prompter => Box::new(Prompter::new(&self.resources)),
+            Party::Projector => Box::<Projector>::default(),
+            Party::Courier => Box::<Courier>::default(),
+            Party::Watchdog => Box::<Watchdog>::default(),
+            Party::Conductor => Box::new(Conductor),
+            Party::Owner | Party::Supervisor | Party::Journal => return Ok(()),
+        };
+        let (resources, current) = (self.resources.clone(), Current::default());
+        let enrolment =
+            Enrolment { party: party.clone(), member, resources, supervisor: myself.clone(), current: current.clone() };
+        let (seat, _) = Actor::spawn_linked(None, Seat, enrolment, myself.get_cell()).await?;
+        self.children.insert(seat.get_id(), Child { party: party.clone(), cell: seat.get_cell(), current });
+        self.resources.postbox.send(Message::Join(party, seat));
+        Ok(())
+    }
+
+    async fn restart(
+        &mut self,
+        myself: &ActorRef<Notice>,
+        Child { party, current, .. }: Child,
+        panic: &str,
+    ) -> Result<()> {
+        let request = current.lock().unwrap_or_else(PoisonError::into_inner).take();
+        let panics =
+            self.panics.entry((party.clone(), request.as_ref().map(|id| (id.task.clone(), id.turn)))).or_default();
+        *panics += 1;
+        let reason = format!("the {party} panicked {panics} times: {panic}");
+        let say = |event| Draft::new(Party::Supervisor, event);
+        match &request {
+            None if *panics >= PANICS_PER_ACTOR => return Err(anyhow!(reason)),
+            Some(id) if *panics >= PANICS_PER_REQUEST => {
+                self.resources.postbox.submit(say(Event::Completed {
+                    id: id.clone(),
+                    outcome: Outcome::Broke { reason: reason.into() },
+                }));
+            }
+            _ => {}
+        }
+        if party == Party::Journal {
+            // Every mailbox depends on the journal's, so this is a resume within the process.
+            self.resources.postbox.connect(None);
+            for child in std::mem::take(&mut self.children).into_values() {
+                let _ = child.cell.kill_and_wait(None).await;
+            }
+            let mut state = State::default();
+            self.resources.store.read(|envelope| state.apply(&envelope))?;
+            self.start_all(myself, state).await?;
+        } else {
+            self.start(myself, party.clone()).await?;
+        }
+        self.resources.postbox.submit(say(Event::ActorRestarted { actor: party, request, reason: panic.into() }));
+        Ok(())
+    }
+
+    fn end(&mut self, outcome: Result<()>) {
+        self.over.take().map(|over| over.send(outcome));
+    }
+}
+
+impl Actor for Supervisor {
+    type Msg = Notice;
+    type State = Troupe;
+    type Arguments = (Troupe, State);
+
+    async fn pre_start(
+        &self,
+        myself: ActorRef<Notice>,
+        (mut troupe, state): Self::Arguments,
+    ) -> Result<Troupe, ActorProcessingErr> {
+        troupe.start_all(&myself, state).await?;
+        Ok(troupe)
+    }
+
+    async fn handle(
+        &self,
+        myself: ActorRef<Notice>,
+        notice: Notice,
+        troupe: &mut Troupe,
+    ) -> Result<(), ActorProcessingErr> {
+        match notice {
+            Notice::Cast(name) => {
+                let party = Party::Agent(name);
+                if !troupe.children.values().any(|child| child.party == party) {
+                    troupe.start(&myself, party).await?;
+                }
+            }
+            Notice::Drained(party) => {
+                troupe.drained.insert(party);
+                if [Party::Projector, Party::Courier].iter().all(|party| troupe.drained.contains(party)) {
+                    troupe.end(Ok(()));
+                }
+            }
+            Notice::Fatal(error) => troupe.end(Err(error)),
+        }
+        Ok(())
+    }
+
+    async fn handle_supervisor_evt(
+        &self,
+        myself: ActorRef<Notice>,
+        event: SupervisionEvent,
+        troupe: &mut Troupe,
+    ) -> Result<(), ActorProcessingErr> {
+        if let SupervisionEvent::ActorFailed(cell, panic) = event
+            && let Some(child) = troupe.children.remove(&cell.get_id())
+            && let Err(error) = troupe.restart(&myself, child, &panic.to_string()).await
+        {
+            troupe.end(Err(error));
+        }
+        Ok(())
+    }
+
+    async fn post_stop(&self, _: ActorRef<Notice>, troupe: &mut Troupe) -> Result<(), ActorProcessingErr> {
+        for child in troupe.children.values() {
+            let _ = child.cell.kill_and_wait(None).await;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,48 @@
+//! A shell round [`crate::kernel::watchdog`]: it submits the verdict that is due, and keeps the one timer.
+
+use anyhow::Result;
+use tokio_util::task::AbortOnDropHandle;
+
+use super::{
+    member::{Context, Member},
+    sleep_until,
+};
+use crate::{
+    events::{Draft, Envelope, Event, Party, Time},
+    faults,
+    kernel::watchdog::{next_deadline, verdict},
+};
+
+#[derive(Default)]
+pub(super) struct Watchdog {
+    timer: Option<(Time, AbortOnDropHandle<()>)>,
+}
+
+impl Member for Watchdog {
+    fn observe(&mut self, _: &mut Context, envelope: &Envelope) -> Result<()> {
+        if envelope.to == Party::Watchdog {
+            faults::point("watchdog")?;
+        }
+        Ok(())
+    }
+
+    fn settle(&mut self, cx: &mut Context) -> Result<()> {
+        let (state, postbox) = (&cx.state, cx.resources.postbox.clone());
+        if let Some(verdict) = verdict(state) {
+            let event = Event::Judged(verdict);
+            let cause = event.task().and_then(|task| state.tasks.get(task)).map_or(state.seq, |task| task.last);
+            postbox.propose(state.seq, vec![Draft { from: Party::Watchdog, cause: Some(cause), event }]);
+        }
+        let deadline = next_deadline(state).filter(|deadline| *deadline > state.now);
+        if deadline != self.timer.as_ref().map(|(armed, _)| *armed) {
+            self.timer = deadline.map(|deadline| {
+                let ring = async move {
+                    sleep_until(deadline).await;
+                    postbox.submit(Draft::new(Party::Watchdog, Event::DeadlineReached));
+                };
+                (deadline, AbortOnDropHandle::new(tokio::spawn(ring)))
+            });
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,53 @@
+//! `clk kickoff`
+
+use std::{fs, process::ExitCode};
+
+use anyhow::{Context, Result};
+
+use super::{
+    Project,
+    flags::RunFlags,
+    idea,
+    run::{Wish, pursue},
+    warn,
+};
+use crate::{
+    events::{Job, headline},
+    workspace::layout::Layout,
+};
+
+/// Build an idea in a fresh folder, workspace/kickoff-TIME, with a git repository of its own
+///
+/// Settings and keys in this folder's .env apply to it.
+#[derive(clap::Args)]
+pub struct Args {
+    /// What to build, in your own words
+    idea: String,
+    /// The project's name; by default, the folder's
+    #[arg(long, value_name = "NAME")]
+    project_name: Option<String>,
+    #[command(flatten)]
+    flags: RunFlags,
+}
+
+pub fn run(here: Project, args: Args) -> Result<ExitCode> {
+    let idea = idea::capture(&args.idea)?;
+    // Bad flags are refused before there is a folder to clean up.
+    let config = here.config(&args.flags.overrides())?;
+    let workspace = std::env::current_dir()?.join("workspace");
+    fs::create_dir_all(&workspace).with_context(|| format!("cannot make {}", workspace.display()))?;
+    let name = format!("kickoff-{}", crate::actors::now().timestamp().strftime("%Y%m%d-%H%M%S"));
+    let names = (1..100).map(|nth| workspace.join(if nth == 1 { name.clone() } else { format!("{name}-{nth}") }));
+    let folder = names
+        .into_iter()
+        .find(|folder| fs::create_dir(folder).is_ok())
+        .with_context(|| format!("cannot make a folder in {}", workspace.display()))?;
+
+    let mut env = config.own_variables();
+    env.extend(args.project_name.map(|name| ("CLK_PROJECT_NAME".to_owned(), name)));
+    let project = Project { layout: Layout { root: folder.canonicalize()? }, env };
+    warn(format!("Building \"{}\" in {}", headline(&idea.title, 60), folder.display()));
+    let over = pursue(&project, &args.flags, Wish { idea: Some(idea), job: Some(Job::Build), new: true });
+    warn(format!("The project is in {}", folder.display()));
+    Ok(over?.into())
+}

@@ -1,0 +1,72 @@
+//! A live run as progress lines, or as JSON.
+
+use tokio::sync::mpsc::UnboundedReceiver;
+
+use super::{flags::RunFlags, print, print_json, warn};
+use crate::{
+    actors::Batch,
+    events::{Envelope, Event},
+    kernel::State,
+    projections::{
+        json,
+        postmortem::Postmortem,
+        timeline::{Level, Line, Narrator},
+    },
+    workspace::sandbox::Sandbox,
+};
+
+#[derive(Default)]
+pub struct Screen {
+    json: bool,
+    state: State,
+    narrator: Narrator,
+    postmortem: Postmortem,
+}
+
+impl Screen {
+    pub fn new(flags: &RunFlags) -> Self {
+        Self { json: flags.json, ..Self::default() }
+    }
+
+    pub fn state(&self) -> &State {
+        &self.state
+    }
+
+    /// Takes in an event from before this process, without showing it.
+    pub fn recall(&mut self, envelope: &Envelope) -> Option<Line> {
+        self.state.apply(envelope);
+        self.postmortem.apply(envelope, &self.state);
+        self.narrator.line(envelope, &self.state)
+    }
+
+    pub fn show(&mut self, envelope: &Envelope) {
+        match self.recall(envelope) {
+            _ if self.json => print_json(&json::line(envelope)),
+            // The closing summary says that better.
+            _ if matches!(envelope.event, Event::RunEnded(_)) => {}
+            Some(line) if line.level >= Level::Info => print(line.to_string()),
+            _ => {}
+        }
+    }
+
+    pub fn announce(&self, sandbox: &Sandbox) {
+        if self.json || !sandbox.is_confining() { warn(sandbox.describe()) } else { print(sandbox.describe()) }
+    }
+
+    pub fn watch(mut self, mut batches: UnboundedReceiver<Batch>) -> Self {
+        while let Some(batch) = batches.blocking_recv() {
+            batch.iter().for_each(|envelope| self.show(envelope));
+        }
+        self
+    }
+
+    pub fn close(self) -> State {
+        let summary = self.postmortem.closing(&self.state);
+        if self.json {
+            warn(summary)
+        } else {
+            print(format!("\n{summary}"))
+        }
+        self.state
+    }
+}

@@ -1,0 +1,323 @@
+//! From a command to a live run: begin a log or take one up, and see the actors through to its end.
+
+use std::{
+    collections::BTreeMap,
+    process::ExitCode,
+    sync::{Arc, mpsc},
+    thread,
+    time::Duration,
+};
+
+use anyhow::{Context, Result, anyhow};
+use tokio::{
+    runtime::Runtime,
+    signal::unix::{Signal, SignalKind, signal},
+    sync::broadcast,
+};
+
+use super::{Project, flags::RunFlags, inbox, init, project::advise, screen::Screen, warn};
+use crate::{
+    actors::{self, Postbox, Resources, edits, now},
+    config::{self, Config},
+    error::usage,
+    events::{
+        Draft, Envelope, Event, Idea, Job, Party, Receiver, Resumption, Role, RunId, RunSpec, Seq, Settings, Status,
+        StopWhen, codec::Redact, store::Store,
+    },
+    faults,
+    kernel::State,
+    providers::Providers,
+    trace,
+    workspace::{
+        files,
+        git::{Repo, rebuild::Rebuild, survey},
+        lock::RunLock,
+        process::{self, Runner},
+        sandbox::Sandbox,
+        secrets::Secrets,
+    },
+};
+
+/// Holds the project's lock.
+pub struct Session<'a> {
+    pub project: &'a Project,
+    pub config: Config,
+    pub providers: Providers,
+    flags: &'a RunFlags,
+    secrets: Secrets,
+    lock: RunLock,
+    runtime: Runtime,
+    /// Listening from before the lock is taken, since `clk stop` signals whoever holds it.
+    signals: [Signal; 3],
+}
+
+/// A run that has ended or paused.
+pub struct Over(pub State);
+
+impl From<Over> for ExitCode {
+    fn from(Over(state): Over) -> Self {
+        state.status().map_or(1, Status::exit_code).into()
+    }
+}
+
+impl<'a> Session<'a> {
+    pub fn open(project: &'a Project, flags: &'a RunFlags) -> Result<Self> {
+        let config = project.config(&flags.overrides())?;
+        let providers = Providers::new(&config)?;
+        // Git and the log block their threads, so there must be some to spare on a small machine.
+        let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(4).enable_all().build()?;
+        let signals = runtime.block_on(async {
+            anyhow::Ok([
+                signal(SignalKind::interrupt())?,
+                signal(SignalKind::terminate())?,
+                signal(SignalKind::hangup())?,
+            ])
+        })?;
+        let secrets = Secrets::new(config.secret_values());
+        Ok(Self { project, config, providers, flags, secrets, lock: project.lock()?, runtime, signals })
+    }
+
+    pub fn redactor(&self) -> Redact {
+        let secrets = self.secrets.clone();
+        Arc::new(move |text| secrets.redact(text))
+    }
+
+    /// Later than every other run's, even if the clock has gone back.
+    pub fn next_run_id(&self) -> Result<RunId> {
+        let id = RunId::new(now().timestamp().strftime("%Y%m%d-%H%M%S-%3f").to_string());
+        Ok(self
+            .project
+            .layout
+            .runs()?
+            .pop()
+            .filter(|last| *last >= id)
+            .map_or(id, |last| RunId::new(format!("{last}0"))))
+    }
+
+    pub fn begin(self, idea: Idea, job: Job) -> Result<Over> {
+        let (layout, settings) = (&self.project.layout, &self.config.settings);
+        let roster = init::roster(self.project, &job)?;
+        let sandbox = self.check(settings, roster.iter())?;
+        self.end_survivors()?;
+        init::write_missing(self.project, &settings.project_name)?;
+        let (run, dry_run) = (self.next_run_id()?, self.providers.is_dry_run(&settings.default_provider));
+        let spec = RunSpec {
+            run: run.clone(),
+            clk_version: env!("CARGO_PKG_VERSION").into(),
+            idea: idea.into(),
+            job,
+            settings: settings.clone().into(),
+            dry_run,
+            roster: roster.into_iter().map(Into::into).collect(),
+            providers: if dry_run { Vec::new() } else { self.providers.usable() },
+            inherited: init::inherited(layout)?,
+        };
+        // Only the new run can say that the project is done.
+        files::remove(&layout.path("state/done.md"))?;
+        files::remove(&layout.current())?;
+        let first = Draft::new(Party::Owner, Event::RunStarted(Box::new(spec))).seal(Seq(1), now(), Party::Conductor);
+        faults::point("before the log")?;
+        let store =
+            Store::create(&layout.log(&run), &[first], self.redactor()).context("cannot begin the run's log")?;
+        faults::point("log begun")?;
+        let mut screen = Screen::new(self.flags);
+        store.read(|envelope| screen.show(&envelope))?;
+        self.drive(store, screen, sandbox)
+    }
+
+    /// `said` is logged along with the resumption.
+    pub fn resume(self, run: &RunId, how: Resumption, said: Vec<Event>) -> Result<Over> {
+        let layout = &self.project.layout;
+        let store = Store::open(&layout.log(run), self.redactor()).map_err(advise)?;
+        let (mut screen, mut versions) = (Screen::new(self.flags), edits::Versions::default());
+        store
+            .read(|envelope| {
+                screen.recall(&envelope);
+                versions.apply(&envelope);
+            })
+            .map_err(advise)?;
+        let state = screen.state().clone();
+        let settings = self.settings_for(&state)?;
+        let mut edits = versions.edited_roles(layout, &state)?;
+        edits.extend(versions.edited_workflow(layout, &state)?);
+
+        self.end_survivors()?;
+        let last_alive =
+            self.lock.last_alive().filter(|alive| *alive >= state.started).unwrap_or_default().max(state.now);
+        let crashed_at = state.ended.is_none().then_some(last_alive);
+        if let Some(repo) = Repo::existing(&layout.root)? {
+            let since = state.open_requests().map(|open| open.at).min().unwrap_or(state.now);
+            crashed_at.map_or(Ok(()), |last_alive| repo.clear_stale_locks(since, last_alive))?;
+            if state.survey.is_some() {
+                repo.require_branch(&state.branch)
+                    .map_err(|error| usage(error.to_string(), "then run this command again"))?;
+                let (mut rebuild, mut rebuilt) = (Rebuild::new(&repo, None), Ok(()));
+                store.read(|envelope| {
+                    rebuilt = std::mem::replace(&mut rebuilt, Ok(())).and_then(|()| rebuild.apply(&envelope))
+                })?;
+                if rebuilt
+                    .and_then(|()| rebuild.repair(&state.branch, crashed_at))
+                    .context("cannot bring git up to the log")?
+                {
+                    warn("warning: git was behind the log, and has been brought up to it");
+                }
+            }
+        } else if state.survey.is_some() {
+            return Err(usage(
+                "the project's repository is gone",
+                format!("rebuild it with `clk replay {run} --into DIR`, and move DIR/.git here"),
+            ));
+        }
+        let sandbox = self.check(&settings, state.roster.values().map(|role| &**role))?;
+
+        files::replace(&layout.current(), run.as_bytes())?;
+        let events =
+            [Event::Resumed { how, settings: settings.into(), last_alive }].into_iter().chain(edits).chain(said);
+        let seal =
+            |(event, seq)| Draft::new(Party::Owner, event).seal(Seq(seq), now().max(state.now), Party::Conductor);
+        let resumed: Vec<Envelope> = events.zip(state.seq.next().0..).map(seal).collect();
+        faults::point("before resuming")?;
+        store
+            .append(&resumed)
+            .context("cannot append to the run's log")?
+            .iter()
+            .for_each(|envelope| screen.show(envelope));
+        faults::point("resumed")?;
+        self.drive(store, screen, sandbox)
+    }
+
+    /// Whether the run could go on under this session's flags.
+    pub fn vet(&self, state: &State) -> Result<()> {
+        self.check(&self.settings_for(state)?, state.roster.values().map(|role| &**role)).map(drop)
+    }
+
+    /// The logged settings under the flags. What guards this machine comes from this machine, never from a log.
+    fn settings_for(&self, state: &State) -> Result<Settings> {
+        let current = &self.config.settings;
+        let overrides = self.flags.overrides();
+        let mut settings = config::overridden(&state.settings, &overrides)?;
+        if settings.default_provider != state.settings.default_provider
+            && overrides.iter().all(|flag| flag.key != "model")
+        {
+            settings.model = None;
+        }
+        (settings.sandbox, settings.briefing) = (current.sandbox.clone(), current.briefing.clone());
+        if self.providers.is_dry_run(&settings.default_provider) != state.dry_run {
+            return Err(usage(
+                "a run cannot be part dry run and part real",
+                "start another with `clk run --new \"IDEA\"`",
+            ));
+        }
+        let has_begun = state.survey.as_ref().is_some_and(|survey| survey.landing.tree != state.tree);
+        match (&state.proof.gate, &settings.gate.command) {
+            (Some(pinned), Some(given)) if has_begun && pinned.command != *given => Err(usage(
+                format!("the run's gate is pinned to `{}`", pinned.command),
+                "start another run with `clk run --new \"IDEA\"` to use another",
+            )),
+            _ => Ok(settings),
+        }
+    }
+
+    /// Refuses what would only fail later, at the owner's cost.
+    fn check<'r>(&self, settings: &Settings, roster: impl Iterator<Item = &'r Role>) -> Result<Sandbox> {
+        let default = (&settings.default_provider, settings.model.as_deref());
+        let own = roster.filter(|_| !self.providers.is_dry_run(default.0)).map(|role| match &role.provider {
+            Some(provider) if provider != default.0 => (provider, role.model.as_deref()),
+            _ => (default.0, role.model.as_deref().or(default.1)),
+        });
+        for (provider, model) in own.chain([default]).chain(settings.fallback.iter().map(|provider| (provider, None))) {
+            let model = self.providers.model(provider, model)?;
+            if settings.budget.max_cost.is_some() && model.price.is_none() {
+                let hint = format!(
+                    "give its price, with `clk configure --set providers.{provider}.pricing='{{\"input_per_1k\": 0.003, \"output_per_1k\": 0.015}}'`, or use --max-tokens"
+                );
+                return Err(usage(format!("--max-cost needs a price, and model {} has none", model.name), hint));
+            }
+        }
+        survey::preflight(self.project.root(), settings)?.iter().for_each(|notice| warn(format!("note: {notice}")));
+        Sandbox::choose(&settings.sandbox, self.project.root(), &self.project.env)
+    }
+
+    fn end_survivors(&self) -> Result<()> {
+        let layout = &self.project.layout;
+        if layout.children_lock().exists() {
+            process::end_survivors(&layout.root, &layout.children_lock())
+        } else {
+            Ok(())
+        }
+    }
+
+    fn drive(self, store: Store, screen: Screen, sandbox: Sandbox) -> Result<Over> {
+        let Self { project, config, providers, secrets, lock, runtime, signals, .. } = self;
+        let (layout, state) = (&project.layout, screen.state().clone());
+        screen.announce(&sandbox);
+        let hidden = config.secret_variables();
+        let mut env = project.env.clone();
+        env.retain(|name, value| !hidden.contains(name) && !secrets.found_in(value.as_bytes()));
+        let briefing = &config.settings.briefing;
+        let receivers = [(Receiver::Command, &briefing.command), (Receiver::Webhook, &briefing.webhook)];
+        let (audience, batches) = tokio::sync::mpsc::unbounded_channel();
+        let resources = Arc::new(Resources {
+            layout: layout.clone(),
+            store,
+            providers,
+            secrets: secrets.clone(),
+            shielded: sandbox.shields_state(),
+            path_var: env.get("PATH").cloned().unwrap_or_default(),
+            runner: Runner::new(&layout.root, &layout.children_lock(), sandbox, env),
+            receivers: receivers
+                .into_iter()
+                .filter_map(|(receiver, address)| Some((receiver, address.clone()?)))
+                .collect::<BTreeMap<_, _>>(),
+            postbox: Postbox::default(),
+            audience,
+            stream: broadcast::Sender::new(256),
+        });
+        let postbox = resources.postbox.clone();
+        trace::send_to(move |traced| postbox.submit(Draft::new(Party::Supervisor, traced.into())));
+
+        lock.touch()?;
+        let (alive, dying) = mpsc::channel::<()>();
+        let (outcome, screen) = thread::scope(|scope| {
+            let lock = &lock;
+            scope.spawn(move || {
+                while dying.recv_timeout(Duration::from_secs(1)) == Err(mpsc::RecvTimeoutError::Timeout) {
+                    let _ = lock.touch();
+                }
+            });
+            let watching = scope.spawn(|| screen.watch(batches));
+            let outcome = runtime.block_on(async {
+                let postbox = resources.postbox.clone();
+                tokio::select! {
+                    outcome = actors::run(resources, state) => outcome,
+                    never = obey(signals, &postbox) => never,
+                    never = inbox::collect(layout, &postbox) => never,
+                }
+            });
+            project.trace_to_file(secrets);
+            // This ends whatever a failure has left running, and closes the log before the lock is let go.
+            drop(runtime);
+            drop(alive);
+            (outcome, watching.join())
+        });
+        if outcome.is_err() {
+            process::end_survivors(&layout.root, &layout.children_lock())?;
+        }
+        let _ = lock.touch();
+        outcome.map_err(|error| {
+            anyhow!("{error:#}\nhint: nothing is lost; mend the cause, and `clk resume` goes on from here")
+        })?;
+        Ok(Over(screen.map_err(|_| anyhow!("the display failed; `clk status` says how the run ended"))?.close()))
+    }
+}
+
+/// Ctrl-C, SIGTERM and `clk stop` all come here. A hang-up is heard and ignored, so that a closed terminal ends nothing.
+async fn obey([mut interrupt, mut terminate, _hangup]: [Signal; 3], postbox: &Postbox) -> Result<()> {
+    loop {
+        tokio::select! {
+            _ = interrupt.recv() => {}
+            _ = terminate.recv() => {}
+        }
+        postbox.deliver(Event::StopOrdered(StopWhen::Now)).await;
+    }
+}

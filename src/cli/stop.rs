@@ -1,0 +1,75 @@
+//! `clk stop`
+
+use std::{
+    thread,
+    time::{Duration, Instant},
+};
+
+use anyhow::{Result, bail};
+use rustix::process::{Signal, kill_process};
+
+use super::{
+    Project,
+    inbox::{self, Letter},
+    print,
+    project::state_of,
+    say,
+};
+use crate::{
+    events::{Event, StopWhen},
+    workspace::{lock, process},
+};
+
+/// Children get KILL after 3 s. A run that is still there after this is stuck, and is killed too.
+const PATIENCE: Duration = Duration::from_secs(7);
+
+/// Stop the run, from any shell. It stays stopped until `clk resume`
+///
+/// Calls are cancelled, and every process that the run started is ended before this returns.
+#[derive(clap::Args)]
+pub struct Args {
+    /// Let the running stages or the current iteration finish first, and return at once
+    #[arg(long)]
+    after_iteration: bool,
+}
+
+pub fn run(project: &Project, args: Args) -> Result<()> {
+    let layout = &project.layout;
+    if args.after_iteration && project.is_live() {
+        say::await_receipt(project, &inbox::post(layout, &Letter::StopAfterStep)?);
+        print("The run will stop when its current step has finished.");
+        return Ok(());
+    }
+    let holder = lock::holder(&layout.lock());
+    if let Some(pid) = holder {
+        let asked = Instant::now();
+        let _ = kill_process(pid, Signal::TERM);
+        while lock::holder(&layout.lock()) == holder {
+            match asked.elapsed() {
+                waited if waited > PATIENCE * 2 => {
+                    bail!("process {} does not end, even when killed", pid.as_raw_nonzero())
+                }
+                waited if waited > PATIENCE => drop(kill_process(pid, Signal::KILL)),
+                _ => {}
+            }
+            thread::sleep(Duration::from_millis(10));
+        }
+    }
+    let Some(run) = project.last_run()? else {
+        print("There is no run to stop.");
+        return Ok(());
+    };
+    let _lock = project.lock()?;
+    process::end_survivors(&layout.root, &layout.children_lock())?;
+    match state_of(&layout.log(&run))?.status() {
+        // It crashed. The order must outlast that, or a script that retries `clk run` would start it again.
+        None => project.append(&run, Event::StopOrdered(StopWhen::Now))?,
+        Some(status) if status.is_final() || holder.is_none() => {
+            print(format!("Run {run} is not running: it is {status}."));
+            return Ok(());
+        }
+        Some(_) => {}
+    }
+    print(format!("Run {run} is stopped. `clk resume` goes on with it."));
+    Ok(())
+}
