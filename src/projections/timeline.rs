@@ -253,6 +253,13 @@ fn completed(outcome: &Outcome, state: &State, story: Option<&Story>) -> Told {
         (Outcome::Written, Some(Effect::Write { changes })) => (Detail, format!("wrote {}", words::paths(changes))),
         (Outcome::Rejected { reason, .. }, _) => (Notice, format!("rejected: {}", gist(reason))),
         (Outcome::Snapshotted(_), _) => (Detail, "noted the state of the tree".to_owned()),
+        (Outcome::Ran(report), Some(Effect::Run(command)))
+            if command.kind == CommandKind::Gate
+                && !report.exit.is_success()
+                && story.map(Story::purpose) == Some(&Purpose::Cast) =>
+        {
+            (Info, format!("the proposed gate fails before the work ({}), as it should", report.exit))
+        }
         (Outcome::Ran(report), Some(Effect::Run(command))) => ran(command, report, &took, state),
         (Outcome::CutOff { kept_as }, _) => (Notice, format!("the command was cut off{}", kept(kept_as.as_ref()))),
         (Outcome::Committed(landing), _) => committed(landing, state),
