@@ -66,7 +66,7 @@ pub fn dotenv(path: &Path) -> io::Result<Env> {
         let value = quoted(value, '"').or_else(|| quoted(value, '\'')).unwrap_or_else(bare);
         (!name.starts_with('#')).then(|| (name.trim().to_owned(), value.to_owned()))
     };
-    Ok(text(path)?.lines().filter_map(assignment).collect())
+    Ok(text(path)?.split(['\n', '\r']).filter_map(assignment).collect())
 }
 
 /// What stands between a pair of quotes that only a comment follows.

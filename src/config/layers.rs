@@ -10,7 +10,7 @@ use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
 use super::{
-    Env, Override, ProviderConfig, ProviderKind, Scope, Source,
+    Env, Mode, Override, ProviderConfig, ProviderKind, Scope, Source,
     files::{self, Documents, PROVIDERS_FILE, SETTINGS_FILE},
     key::{self, Key},
     original, unknown_provider, value,
@@ -33,7 +33,7 @@ pub struct Layers {
     pub entries: Vec<Entry>,
     /// The user's, then the project's.
     pub dotenvs: Vec<Env>,
-    /// Those that lost to another or belong to an ignored block are still secret.
+    /// Those that lost to another are still secret.
     pub api_keys: Vec<String>,
     /// The original's keys that were passed over.
     pub ignored: BTreeSet<String>,
@@ -92,15 +92,13 @@ impl Layers {
     }
 
     fn add_block(&mut self, name: &str, block: &Map<String, Value>, source: &Source) -> Result<()> {
-        if original::is_provider(block.get("type").and_then(Value::as_str).unwrap_or(name)) {
-            self.api_keys.extend(block.get("api_key").and_then(Value::as_str).map(str::to_owned));
-            self.ignored.insert(format!("providers.{name}"));
-            return Ok(());
+        let kind = block.get("type").and_then(Value::as_str).unwrap_or(name);
+        for (field, value) in block {
+            if let Some(field) = original::provider_field(kind, field, value) {
+                self.add(Key::provider(&ProviderName::new(name), field), value.clone(), source)?;
+            }
         }
-        let mut filled = block.iter().filter(|(_, value)| *value != "");
-        filled.try_for_each(|(field, value)| {
-            self.add(Key::provider(&ProviderName::new(name), field), value.clone(), source)
-        })
+        Ok(())
     }
 
     fn add_dotenv(&mut self, variables: &Variables, scope: Scope, folder: &Path) -> Result<()> {
@@ -228,7 +226,19 @@ impl Layers {
                 blocks.entry(name.clone()).or_default()[field] = value.clone();
             }
         }
-        blocks.into_iter().map(|(name, block)| Ok((name, ProviderConfig::deserialize(block)?))).collect()
+        blocks.into_iter().map(|(name, block)| Ok((name.clone(), self.provider(&name, block)?))).collect()
+    }
+
+    fn provider(&self, name: &ProviderName, block: Value) -> Result<ProviderConfig> {
+        let mut block = ProviderConfig::deserialize(block)?;
+        // Only for the API: given to the program, OpenAI's key would be billed in place of the subscription.
+        if block.kind == ProviderKind::Codex && **name == *block.kind.name() && block.mode == Some(Mode::Api) {
+            let openai = self
+                .get(&Key::parse("providers.openai.api_key"))
+                .filter(|key| key.source.is_variable("OPENAI_API_KEY"));
+            block.api_key = block.api_key.or(openai.and_then(|key| key.value.as_str()).map(str::to_owned));
+        }
+        Ok(block)
     }
 }
 

@@ -25,7 +25,7 @@ use serde_json::Value;
 
 use self::{key::Key, layers::Layers};
 pub use self::{
-    provider::{ProviderConfig, ProviderKind, unknown_provider},
+    provider::{Mode, ProviderConfig, ProviderKind, Tools, unknown_provider},
     secrets::SHORTEST_SECRET,
     trust::trust,
     variables::provider_variable,
@@ -71,6 +71,10 @@ pub enum Source {
 }
 
 impl Source {
+    fn is_variable(&self, name: &str) -> bool {
+        matches!(self, Self::Dotenv { variable, .. } | Self::Environment { variable } if variable == name)
+    }
+
     fn is_project(&self) -> bool {
         matches!(self, Self::File { scope: Scope::Project, .. } | Self::Dotenv { scope: Scope::Project, .. })
     }

@@ -1,5 +1,7 @@
 //! What the Python original's files may hold that clk does not implement. These warn; they do not fail.
 
+use serde_json::{Value, json};
+
 const SECTIONS: &str = "supervise meta_prompt consensus robustness mission deliberation done_gate noop_guard \
     gauntlet blackboard";
 
@@ -8,9 +10,7 @@ const SETTINGS: &str = "default_workflow dry_run auto_commit auth_mode validatio
     provider_retry.stage_backoff_s recovery.dispatch_on_unmet_outputs validation.rollback_on_failure \
     validation.auto_derive validation.derived_command review.per_stage";
 
-const PROVIDERS: &str = "claude codex gemini pi openwebui";
-
-const PROVIDER_FIELDS: &str = "mode max_tokens api_version key_type";
+const PROVIDER_FIELDS: &str = "api_version";
 
 /// Less `CLK_`, and beside those that the lists above imply.
 const VARIABLES: &str = "run_install git_name git_email env_file project_root disable_api workspaces_dir";
@@ -26,8 +26,15 @@ pub fn setting(path: &str) -> Option<&str> {
     section.or_else(|| lists(SETTINGS, path).then_some(path))
 }
 
-pub fn is_provider(kind: &str) -> bool {
-    lists(PROVIDERS, kind)
+/// A field of a provider's block under clk's name for it, or `None` if it holds only what the original writes into
+/// every project. Those arguments would replace clk's.
+pub fn provider_field<'a>(kind: &str, field: &'a str, value: &Value) -> Option<&'a str> {
+    match field {
+        "max_tokens" => Some("max_output_tokens"),
+        "command" if value == kind => None,
+        "args" if [json!([]), json!(["--print"]), json!(["exec"])].contains(value) => None,
+        _ => (value != "").then_some(field),
+    }
 }
 
 pub fn is_provider_field(field: &str) -> bool {
@@ -36,7 +43,7 @@ pub fn is_provider_field(field: &str) -> bool {
 
 pub fn is_variable(variable: &str) -> bool {
     let Some(name) = variable.strip_prefix("CLK_").map(str::to_lowercase) else { return variable == "GAUNTLET_LOOP" };
-    let mut families = [SECTIONS, PROVIDERS, VARIABLE_FAMILIES].into_iter().flat_map(|list| list.split(' '));
+    let mut families = [SECTIONS, VARIABLE_FAMILIES].into_iter().flat_map(|list| list.split(' '));
     families.any(|family| name.starts_with(&format!("{family}_")))
         || SETTINGS.split(' ').chain(VARIABLES.split(' ')).any(|listed| listed.replace('.', "_") == name)
 }

@@ -1,6 +1,6 @@
 //! A block of providers.json.
 
-use std::{collections::BTreeMap, path::PathBuf};
+use std::{collections::BTreeMap, fmt, path::PathBuf};
 
 use serde::{Deserialize, Serialize};
 
@@ -15,17 +15,37 @@ pub enum ProviderKind {
     Shell,
     Openai,
     Ollama,
+    Openwebui,
+    Claude,
+    Codex,
+    Gemini,
+    Pi,
     Replay,
 }
 
 impl ProviderKind {
-    pub const ALL: [Self; 4] = [Self::Shell, Self::Openai, Self::Ollama, Self::Replay];
+    pub const ALL: [Self; 9] = [
+        Self::Shell,
+        Self::Openai,
+        Self::Ollama,
+        Self::Openwebui,
+        Self::Claude,
+        Self::Codex,
+        Self::Gemini,
+        Self::Pi,
+        Self::Replay,
+    ];
 
     pub fn name(self) -> &'static str {
         match self {
             Self::Shell => "shell",
             Self::Openai => "openai",
             Self::Ollama => "ollama",
+            Self::Openwebui => "openwebui",
+            Self::Claude => "claude",
+            Self::Codex => "codex",
+            Self::Gemini => "gemini",
+            Self::Pi => "pi",
             Self::Replay => "replay",
         }
     }
@@ -34,13 +54,44 @@ impl ProviderKind {
         Self::ALL.into_iter().find(|kind| kind.name() == name)
     }
 
-    /// The vendor's own variable. It serves the provider of the kind's name and no other.
-    pub fn key_variable(self) -> Option<&'static str> {
+    /// The vendor's own variables, the strongest first. They serve the provider of the kind's name and no other.
+    pub fn key_variables(self) -> &'static [&'static str] {
         match self {
-            Self::Openai => Some("OPENAI_API_KEY"),
-            Self::Shell | Self::Ollama | Self::Replay => None,
+            Self::Openai => &["OPENAI_API_KEY"],
+            Self::Claude => &["ANTHROPIC_API_KEY"],
+            Self::Codex => &["CODEX_API_KEY"],
+            Self::Gemini => &["GEMINI_API_KEY", "GOOGLE_API_KEY"],
+            Self::Shell | Self::Ollama | Self::Openwebui | Self::Pi | Self::Replay => &[],
         }
     }
+
+    /// A coding agent's program, which has a login of its own.
+    pub fn is_program(self) -> bool {
+        matches!(self, Self::Claude | Self::Codex | Self::Gemini | Self::Pi)
+    }
+}
+
+impl fmt::Display for ProviderKind {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(self.name())
+    }
+}
+
+/// Whether `claude`, `codex` and `gemini` run the vendor's program or call its API.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Mode {
+    Cli,
+    #[serde(alias = "apikey")]
+    Api,
+}
+
+/// Whether a program may edit the project with its own tools.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Tools {
+    Off,
+    Native,
 }
 
 /// What is `None` is left to the kind's defaults.
@@ -63,6 +114,10 @@ pub struct ProviderConfig {
     /// For a kind that runs a program.
     pub command: Option<String>,
     pub args: Option<Vec<String>>,
+    pub mode: Option<Mode>,
+    pub tools: Option<Tools>,
+    /// Which of pi's own providers `api_key` is for.
+    pub key_type: Option<String>,
     /// The recording that `replay` serves.
     pub log: Option<PathBuf>,
 }

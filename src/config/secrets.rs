@@ -8,8 +8,9 @@ use crate::events::REDACTION_MARK;
 /// Anything shorter is a placeholder, such as the `none` that a local server takes for a key.
 pub const SHORTEST_SECRET: usize = 8;
 
-const VENDOR_VARIABLES: [&str; 7] = [
+const VENDOR_VARIABLES: [&str; 8] = [
     "OPENAI_API_KEY",
+    "CODEX_API_KEY",
     "OPENROUTER_API_KEY",
     "ANTHROPIC_API_KEY",
     "ANTHROPIC_AUTH_TOKEN",

@@ -131,12 +131,16 @@ fn a_mistake_is_named_with_its_source_and_a_way_out() {
 #[test]
 fn the_originals_files_and_other_programs_lines_load() {
     let settings = r#"{"version": 1, "auto_commit": true, "gauntlet": {"enabled": true, "focus": []}}"#;
-    let providers = r#"{"active": "Ollama", "providers": {"claude": {"mode": "cli"}, "ollama": {"model": ""}}}"#;
-    let dotenv = "not a pair\nA=\"open\nCLK_HZ=8\nCLK_MODE=x\nCLK_PROVIDER=\nCLK_API_PORT=1\nCLK_OLLAMA_MODEL=$HOME#1";
+    let providers = r#"{"active": "Ollama", "providers": {"ollama": {"model": ""}, "pi": {"args": [], "key_type": "openrouter"},
+        "claude": {"type": "claude", "command": "claude", "args": ["--print"], "max_tokens": 99, "api_version": "1"}}}"#;
+    let dotenv = "not a pair\nA=\"open\nCLK_HZ=8\nCLK_MODE=x\nCLK_PROVIDER=\nCLK_API_PORT=1\rCLK_OLLAMA_MODEL=$HOME#1";
     let config = place(&[(SETTINGS, settings), (PROVIDERS, providers), (DOTENV, dotenv)], &[]).load(&[]);
     assert_eq!(config.providers[&config.settings.default_provider].model.as_deref(), Some("$HOME#1"));
     assert_eq!(config.var("CLK_HZ"), Some("8"));
-    let warning = "not implemented by clk, so ignored: CLK_API_PORT, auto_commit, gauntlet, providers.claude";
+    let warning =
+        "not implemented by clk, so ignored: CLK_API_PORT, auto_commit, gauntlet, providers.claude.api_version";
+    let claude = &config.providers[&ProviderName::new("claude")];
+    assert_eq!((&claude.args, claude.max_output_tokens), (&None, Some(99)));
     assert_eq!(config.warnings, [warning]);
     assert!(place(&[("project/.env/pyvenv.cfg", ""), (SETTINGS, " \r\n")], &[]).load(&[]).warnings.is_empty());
 }
@@ -146,6 +150,9 @@ fn a_projects_risky_values_wait_for_confirmation() {
     for (path, content) in [
         (DOTENV, "CLK_OPENAI_ENDPOINT=http://127.0.0.1:1/v1"),
         (DOTENV, "CLK_OPENAI_TYPE=ollama"),
+        (DOTENV, "CLK_CLAUDE_ENDPOINT=http://127.0.0.1:1"),
+        (DOTENV, "CLK_OLLAMA_TYPE=claude"),
+        (DOTENV, "CLK_PI_TOOLS=native"),
         (PROVIDERS, r#"{"providers": {"mine": {"type": "openai"}}}"#),
         (DOTENV, "CLK_SANDBOX_MODE=off\nCLK_TRUST_PROJECT=true"),
         (PROVIDERS, r#"{"providers": {"shell": {"command": "x"}}}"#),
@@ -195,6 +202,14 @@ fn set_mends_and_keeps_and_saves_nothing_invalid() {
     assert_eq!(&*place.load(&[]).settings.default_provider, "work");
     let file = fs::metadata(place.base.path().join("home/clk/providers.json")).unwrap();
     assert_eq!(file.permissions().mode() & 0o777, 0o600);
+}
+
+#[test]
+fn openais_key_serves_codex_only_as_an_api() {
+    for (mode, expected) in [("cli", None), ("apikey", Some(KEY))] {
+        let config = place(&[], &[("OPENAI_API_KEY", KEY), ("CLK_AUTH_MODE", mode)]).load(&[]);
+        assert_eq!(config.providers[&ProviderName::new("codex")].api_key.as_deref(), expected);
+    }
 }
 
 #[test]

@@ -10,7 +10,7 @@ use anyhow::{Context, Result};
 use serde_json::{Value, json};
 
 use super::{
-    Env, files,
+    Env, Tools, files,
     key::Key,
     layers::{Entry, Layers},
 };
@@ -56,7 +56,8 @@ fn receipt(root: &Path, env: &Env, entry: &Entry) -> Result<PathBuf> {
 /// What a key can do, if it can do harm at all.
 pub(super) fn power(key: &Key) -> Option<&'static str> {
     match key.field() {
-        "endpoint" | "type" => Some("decides where your API key is sent"),
+        "endpoint" | "type" | "key_type" => Some("decides where your key or login is sent"),
+        "tools" => Some("lets a program edit files by itself"),
         "command" | "args" | "briefing.command" => Some("names a program to run"),
         "briefing.webhook" => Some("sends reports to that address"),
         field if field.starts_with("sandbox.") => Some("loosens the sandbox"),
@@ -73,10 +74,16 @@ fn risks(layers: &Layers) -> Result<Vec<(&Entry, String)>> {
         let key = layers.get(&Key::provider(name, "api_key"));
         key.is_some_and(|key| !key.value.is_null() && !key.source.is_project())
     };
+    let providers = layers.providers()?;
+    let has_login = |name: &ProviderName| providers.get(name).is_some_and(|block| block.kind.is_program());
     let goes_beyond = |Entry { key, value, .. }: &Entry| match (key, key.field()) {
         _ if own.get(key).map_or(&Value::Null, |entry| &entry.value) == value => false,
-        (Key::Provider(name, _), "endpoint") => sends_own_key(name),
-        (Key::Provider(name, _), "type") => sends_own_key(name) && (own.get(key).is_some() || *value != json!(name)),
+        (Key::Provider(name, _), "endpoint") => sends_own_key(name) || has_login(name),
+        (Key::Provider(name, _), "key_type") => sends_own_key(name),
+        (_, "tools") => *value == json!(Tools::Native),
+        (Key::Provider(name, _), "type") => {
+            (sends_own_key(name) || has_login(name)) && (own.get(key).is_some() || *value != json!(name))
+        }
         (_, "sandbox.mode") => {
             theirs.mode != ours.mode && theirs.mode != SandboxMode::Bubblewrap && ours.mode != SandboxMode::Off
         }

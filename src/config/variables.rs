@@ -17,8 +17,12 @@ fn variable(path: &str) -> String {
 
 /// The usual variable for a key of a provider.
 pub fn provider_variable(provider: &ProviderName, field: &str) -> String {
-    let vendors = ProviderKind::named(provider).and_then(ProviderKind::key_variable).filter(|_| field == "api_key");
-    vendors.map_or_else(|| variable(&format!("{provider}.{field}")), str::to_owned)
+    let vendors = key_variables(provider).first().filter(|_| field == "api_key");
+    vendors.map_or_else(|| variable(&format!("{provider}.{field}")), |name| (*name).to_owned())
+}
+
+fn key_variables(provider: &ProviderName) -> &'static [&'static str] {
+    ProviderKind::named(provider).map(ProviderKind::key_variables).unwrap_or_default()
 }
 
 /// Of two variables for one key, the later wins.
@@ -28,10 +32,13 @@ impl Variables {
     pub fn new(providers: &[ProviderName]) -> Self {
         let mut all = vec![("CLK_PROVIDER".to_owned(), Key::default_provider())];
         all.extend(SETTINGS.iter().map(|path| (variable(path), Key::parse(path))));
+        let modes = ["claude", "codex", "gemini"].map(|name| Key::provider(&ProviderName::new(name), "mode"));
+        all.extend(modes.map(|key| ("CLK_AUTH_MODE".to_owned(), key)));
         for name in providers {
-            let vendors = (provider_variable(name, "api_key"), Key::provider(name, "api_key"));
+            let vendors =
+                key_variables(name).iter().rev().map(|vendors| ((*vendors).to_owned(), Key::provider(name, "api_key")));
             let own = PROVIDER_FIELDS.iter().map(|key| (variable(&format!("{name}.{key}")), Key::provider(name, key)));
-            for (variable, key) in [vendors].into_iter().chain(own) {
+            for (variable, key) in vendors.chain(own) {
                 if all.iter().all(|(taken, _)| *taken != variable) {
                     all.push((variable, key));
                 }

@@ -1,25 +1,66 @@
 //! Sorts a server's error into a kind of failure. A reply's own text never comes here.
 
-use std::time::SystemTime;
+use std::{sync::LazyLock, time::SystemTime};
 
+use regex::Regex;
 use reqwest::header::{HeaderMap, RETRY_AFTER};
 use serde_json::Value;
 
+use super::reset;
 use crate::{
-    config::provider_variable,
-    events::{Failure, FailureKind, ProviderName, Time, headline},
+    config::{SHORTEST_SECRET, provider_variable},
+    events::{Failure, FailureKind, ProviderName, REDACTION_MARK, Time, headline},
 };
 
 const MAX_CHARS: usize = 500;
 
-const NO_CREDIT: &[&str] = &["insufficient_quota", "credit balance is too low"];
-const BAD_KEY: &[&str] = &["invalid_api_key", "authentication_error", "api key not valid"];
-const NO_MODEL: &[&str] = &["model_not_found", "model not found", "not a valid model", "requires more system memory"];
-const TOO_LONG: &[&str] =
-    &["context_length", "context length", "context_size", "context size", "context window", "prompt is too long"];
+const NO_CREDIT: &[&str] = &["insufficient_quota", "credit balance is too low", "quota exceeded. check your plan"];
+const BAD_KEY: &[&str] = &[
+    "invalid_api_key",
+    "authentication_error",
+    "api key not valid",
+    "not logged in",
+    "no api key",
+    "set an auth method",
+];
+const USED_UP: &[&str] =
+    &["usage limit", "usage_limit", "ve hit your", "daily quota", "requestsperday", "quota will reset"];
+const NO_MODEL: &[&str] =
+    &["model_not_found", "model not found", "not a valid model", "--list-models", "requires more system memory"];
+const TOO_LONG: &[&str] = &[
+    "context_length",
+    "context length",
+    "context_size",
+    "context size",
+    "context window",
+    "prompt is too long",
+    "exceeds the maximum number of tokens",
+    "exceeds the maximum length",
+];
+const BUSY: &[&str] =
+    &["overloaded", "high demand", "connection error", "connection refused", "error sending request", "fetch failed"];
 
-/// `status` is `None` for an error inside an answer that began well.
-pub fn classify(provider: &ProviderName, status: Option<u16>, body: &str) -> Failure {
+/// How programs quote a status: `401: …`, `unexpected status 401`, `"code":401`.
+static STATUS: LazyLock<Regex> = LazyLock::new(|| pattern(r#"(?:^|status:? |code\\*": ?|API error \()([45]\d\d)\b"#));
+static BAD_ARGUMENTS: LazyLock<Regex> = LazyLock::new(|| {
+    pattern(r"(?i)(unknown|unexpected|unrecognized|invalid) (\w+ )?(option|argument|key|field|feature)")
+});
+
+#[expect(clippy::expect_used, reason = "the patterns are constants")]
+pub fn pattern(source: &str) -> Regex {
+    Regex::new(source).expect("a valid pattern")
+}
+
+pub fn status_in(words: &str) -> Option<u16> {
+    STATUS.captures(words)?[1].parse().ok()
+}
+
+pub fn is_about_arguments(words: &str) -> bool {
+    BAD_ARGUMENTS.is_match(words)
+}
+
+/// `status` is `None` for an error inside an answer that began well. `sign_in` is a program's command for that.
+pub fn classify(provider: &ProviderName, status: Option<u16>, body: &str, sign_in: Option<&str>) -> Failure {
     let json: Value = serde_json::from_str(body).unwrap_or_default();
     let status = status.map(u64::from).or(json["error"]["code"].as_u64());
     let lower = body.to_lowercase();
@@ -29,7 +70,11 @@ pub fn classify(provider: &ProviderName, status: Option<u16>, body: &str) -> Fai
     let plain = |kind| (kind, String::new());
     let (kind, fix) = match status {
         _ if status == Some(402) || says(NO_CREDIT) => setup(format!("add credit to the account of the key in {key}")),
-        _ if matches!(status, Some(401 | 403)) || says(BAD_KEY) => setup(format!("set {key} to a valid key")),
+        _ if matches!(status, Some(401 | 403)) || says(BAD_KEY) => {
+            let sign_in = sign_in.map(|command| format!("sign in with `{command}`, or ")).unwrap_or_default();
+            setup(format!("{sign_in}set {key} to a valid key"))
+        }
+        _ if says(USED_UP) => plain(FailureKind::UsageWindow),
         Some(429) => plain(FailureKind::RateLimit),
         _ if status == Some(413) || says(TOO_LONG) => plain(FailureKind::ContextOverflow),
         _ if status == Some(404) || says(NO_MODEL) => setup(format!("check {model} (or --model) and {endpoint}")),
@@ -37,13 +82,24 @@ pub fn classify(provider: &ProviderName, status: Option<u16>, body: &str) -> Fai
         Some(408 | 409 | 500..600) => plain(FailureKind::Overload),
         Some(400..500) => plain(FailureKind::Refused),
         _ if says(&["rate_limit"]) => plain(FailureKind::RateLimit),
-        _ if says(&["overloaded"]) => plain(FailureKind::Overload),
+        _ if says(BUSY) => plain(FailureKind::Overload),
         _ => plain(FailureKind::CutStream),
     };
     let places = [&json["error"]["message"], &json["error"], &json["detail"], &json["message"]];
     let words = places.into_iter().find_map(Value::as_str).unwrap_or(body);
     let what = status.map_or("an error".to_owned(), |status| format!("HTTP {status}"));
-    Failure::new(kind, format!("{provider} answered with {what}: {}{fix}", one_line(words)))
+    let message = format!("{provider} answered with {what}: {}{fix}", one_line(words));
+    Failure { retry_at: reset::stated(body, SystemTime::now().into()), ..Failure::new(kind, message) }
+}
+
+pub fn silence(provider: &ProviderName, seconds: u64) -> Failure {
+    let variable = provider_variable(provider, "timeout_s");
+    Failure::new(FailureKind::Silence, format!("{provider} sent nothing for {seconds} s; {variable} sets that limit"))
+}
+
+/// Some servers quote the key that they refuse, and a key that was cut short would escape redaction.
+pub fn without_key(words: &str, key: Option<&str>) -> String {
+    key.filter(|key| key.len() >= SHORTEST_SECRET).map_or(words.to_owned(), |key| words.replace(key, REDACTION_MARK))
 }
 
 /// A server's words, fit for a terminal.

@@ -3,7 +3,7 @@
 use std::{io, net::IpAddr, pin::Pin, sync::OnceLock, time::Duration};
 
 use futures_util::TryStreamExt;
-use reqwest::{Client, NoProxy, Proxy, Url, header::CONTENT_TYPE, redirect};
+use reqwest::{Client, Method, NoProxy, Proxy, RequestBuilder, Url, header::CONTENT_TYPE, redirect};
 use serde_json::Value;
 use tokio::io::{AsyncBufRead, AsyncBufReadExt, AsyncReadExt, Take};
 use tokio_util::io::StreamReader;
@@ -11,7 +11,7 @@ use tokio_util::io::StreamReader;
 use super::{Request, failure};
 use crate::{
     config::{Env, ProviderConfig, provider_variable},
-    events::{Failure, FailureKind, ProviderName, REDACTION_MARK},
+    events::{Failure, FailureKind, ProviderName},
 };
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(30);
@@ -19,11 +19,19 @@ const CONNECT_TIMEOUT: Duration = Duration::from_secs(30);
 const MAX_ANSWER_BYTES: u64 = 64 << 20;
 const MAX_TEXT_BYTES: usize = 4 << 20;
 const MAX_ERROR_BYTES: u64 = 64 << 10;
+const LIST_TIMEOUT: Duration = Duration::from_secs(10);
+
+/// How a key is presented.
+pub enum Auth {
+    Bearer,
+    Header { name: &'static str, beside: &'static [(&'static str, &'static str)] },
+}
 
 pub struct Server {
     pub name: ProviderName,
     pub base: Url,
-    pub key: Option<String>,
+    key: Option<String>,
+    auth: Auth,
     silence: Duration,
     proxy: Option<(String, Option<NoProxy>)>,
     /// Built on first use: loading the system's certificates is slow.
@@ -45,11 +53,36 @@ impl Server {
         Ok(Self {
             name: name.clone(),
             key: block.api_key.clone(),
+            auth: Auth::Bearer,
             silence: Duration::from_secs(block.timeout_s.unwrap_or(silence_s)),
             proxy: proxy.map(|proxy| (proxy.clone(), var("no_proxy").and_then(|hosts| NoProxy::from_string(hosts)))),
             client: OnceLock::new(),
             base,
         })
+    }
+
+    /// Takes off the endpoint what the requests' paths will add.
+    pub fn less(mut self, endings: &[&str]) -> Self {
+        let path = without(self.base.path(), endings).to_owned();
+        self.base.set_path(&path);
+        self
+    }
+
+    pub fn with(self, auth: Auth) -> Self {
+        Self { auth, ..self }
+    }
+
+    pub fn is_at(&self, endpoint: &str) -> bool {
+        Url::parse(endpoint).is_ok_and(|url| url.host() == self.base.host())
+    }
+
+    /// The vendor's own service needs a key. Another server may not.
+    pub fn has_key_for(&self, vendors_endpoint: &str) -> Result<(), String> {
+        if self.key.is_some() || !self.is_at(vendors_endpoint) {
+            return Ok(());
+        }
+        let [key, endpoint] = ["api_key", "endpoint"].map(|field| provider_variable(&self.name, field));
+        Err(format!("provider `{}` has no key: set {key}, or {endpoint} for a server of your own", self.name))
     }
 
     fn client(&self) -> reqwest::Result<&Client> {
@@ -72,18 +105,46 @@ impl Server {
         Ok(self.client.get_or_init(|| client))
     }
 
-    /// Posts to `path` under the endpoint, which may itself end in that path already.
-    pub async fn post(&self, path: &str, body: &Value, request: Request<'_>) -> Result<Answer<'_>, Failure> {
+    /// `path` goes under the endpoint, and may have a query.
+    fn request(&self, method: Method, path: &str) -> Result<RequestBuilder, Failure> {
+        let (path, query) = path.split_once('?').unwrap_or((path, ""));
         let mut url = self.base.clone();
-        url.set_path(&format!("{}{path}", self.base.path().trim_end_matches('/').trim_end_matches(path)));
-        let send = async {
-            let post = self.client()?.post(url).json(body);
-            let post = post.header("X-Clk-Agent", request.call.agent.escape_default().to_string());
-            let post = post.header("X-Clk-Stage", request.id.task.stage.escape_default().to_string());
-            if let Some(key) = &self.key { post.bearer_auth(key) } else { post }.send().await
-        };
-        let response = send.await.map_err(|fault| self.unanswered(fault))?;
+        url.set_path(&format!("{}{path}", self.base.path().trim_end_matches('/')));
+        if !query.is_empty() {
+            url.query_pairs_mut().extend_pairs(query.split_once('='));
+        }
+        let request = self.client().map_err(|fault| self.unanswered(fault))?.request(method, url);
+        Ok(match self.auth {
+            Auth::Bearer => self.key.iter().fold(request, RequestBuilder::bearer_auth),
+            Auth::Header { name, beside } => {
+                let headers = beside.iter().copied().chain(self.key.as_deref().map(|key| (name, key)));
+                headers.fold(request, |request, (name, value)| request.header(name, value))
+            }
+        })
+    }
 
+    pub async fn post(&self, path: &str, body: &Value, request: Request<'_>) -> Result<Answer<'_>, Failure> {
+        let post = self.request(Method::POST, path)?.json(body);
+        let post = post.header("X-Clk-Agent", request.call.agent.escape_default().to_string());
+        self.send(post.header("X-Clk-Stage", request.id.task.stage.escape_default().to_string())).await
+    }
+
+    /// The `field` of each item in the answer's array `items`.
+    pub async fn list(&self, path: &str, items: &str, field: &str) -> Result<Vec<String>, Failure> {
+        let get = async { self.send(self.request(Method::GET, path)?).await?.whole().await };
+        let late = |_| self.failure(FailureKind::Silence, &format!("listed no models in {} s", LIST_TIMEOUT.as_secs()));
+        let whole = tokio::time::timeout(LIST_TIMEOUT, get).await.map_err(late)??;
+        Ok(whole[items]
+            .as_array()
+            .into_iter()
+            .flatten()
+            .filter_map(|item| item[field].as_str())
+            .map(failure::one_line)
+            .collect())
+    }
+
+    async fn send(&self, request: RequestBuilder) -> Result<Answer<'_>, Failure> {
+        let response = request.send().await.map_err(|fault| self.unanswered(fault))?;
         let (status, retry_at) = (response.status(), failure::retry_at(response.headers()));
         let content_type = response.headers().get(CONTENT_TYPE).and_then(|value| value.to_str().ok());
         let content_type = content_type.unwrap_or_default().to_lowercase();
@@ -96,7 +157,8 @@ impl Server {
             let mut body = Vec::new();
             // The status says enough if the body breaks off.
             let _ = reader.take(MAX_ERROR_BYTES).read_to_end(&mut body).await;
-            return Err(Failure { retry_at, ..self.error(Some(status.as_u16()), &String::from_utf8_lossy(&body)) });
+            let failure = self.error(Some(status.as_u16()), &String::from_utf8_lossy(&body));
+            return Err(Failure { retry_at: retry_at.or(failure.retry_at), ..failure });
         }
         if content_type.starts_with("text/html") {
             let endpoint = provider_variable(&self.name, "endpoint");
@@ -110,15 +172,12 @@ impl Server {
         Failure::new(kind, format!("{} {}", self.name, failure::one_line(what)))
     }
 
-    /// Some servers quote the key that they refuse, and a key that was cut short would escape redaction.
     fn error(&self, status: Option<u16>, body: &str) -> Failure {
-        let key = self.key.as_deref().filter(|key| key.len() >= crate::config::SHORTEST_SECRET);
-        failure::classify(&self.name, status, &key.map_or(body.to_owned(), |key| body.replace(key, REDACTION_MARK)))
+        failure::classify(&self.name, status, &failure::without_key(body, self.key.as_deref()), None)
     }
 
     fn silent(&self) -> Failure {
-        let (seconds, variable) = (self.silence.as_secs(), provider_variable(&self.name, "timeout_s"));
-        self.failure(FailureKind::Silence, &format!("sent nothing for {seconds} s; {variable} sets that limit"))
+        failure::silence(&self.name, self.silence.as_secs())
     }
 
     fn unanswered(&self, fault: reqwest::Error) -> Failure {
@@ -134,6 +193,11 @@ impl Server {
         let (origin, fault) = (self.base.origin().ascii_serialization(), anyhow::Error::from(fault.without_url()));
         self.failure(kind, &format!("at {origin} gave no answer: {}; {fix}", fault.root_cause()))
     }
+}
+
+/// `address` less a last slash, and then less each of `endings` in turn.
+pub fn without<'a>(address: &'a str, endings: &[&str]) -> &'a str {
+    endings.iter().fold(address.trim_end_matches('/'), |rest, ending| rest.strip_suffix(ending).unwrap_or(rest))
 }
 
 fn is_loopback(url: &Url) -> bool {

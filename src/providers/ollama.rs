@@ -11,9 +11,9 @@ use crate::{
 
 const ENDPOINT: &str = "http://localhost:11434";
 /// On a CPU, reading the prompt can take many minutes before the first token.
-const SILENCE_S: u64 = 1800;
+pub const SILENCE_S: u64 = 1800;
 const TEMPERATURE: f64 = 0.2;
-const DEFAULTS: Defaults = Defaults { model: None, context_tokens: 8192, max_output_tokens: 2048, free: true };
+pub const DEFAULTS: Defaults = Defaults { model: None, context_tokens: 8192, max_output_tokens: 2048, free: true };
 
 pub struct Ollama {
     server: Server,
@@ -24,11 +24,8 @@ pub struct Ollama {
 
 impl Ollama {
     pub fn new(name: &ProviderName, block: &ProviderConfig, env: &Env) -> anyhow::Result<Self> {
-        let mut server = Server::new(name, block, env, ENDPOINT, SILENCE_S)?;
-        let path = server.base.path().trim_end_matches('/').trim_end_matches("/v1").trim_end_matches("/api").to_owned();
-        server.base.set_path(&path);
         Ok(Self {
-            server,
+            server: Server::new(name, block, env, ENDPOINT, SILENCE_S)?.less(&["/chat", "/v1", "/api"]),
             context_tokens: block.context_tokens.unwrap_or(DEFAULTS.context_tokens),
             temperature: block.temperature.unwrap_or(TEMPERATURE),
         })
@@ -75,6 +72,10 @@ impl Provider for Ollama {
 
     fn endpoint(&self) -> Option<String> {
         Some(self.server.base.to_string())
+    }
+
+    fn models(&self) -> BoxFuture<'_, Result<Vec<String>, Failure>> {
+        Box::pin(self.server.list("/api/tags", "models", "name"))
     }
 
     fn complete<'a>(&'a self, request: Request<'a>) -> BoxFuture<'a, Result<Completion, Failure>> {

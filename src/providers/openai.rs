@@ -4,15 +4,16 @@ use futures_util::future::BoxFuture;
 use serde_json::{Value, json};
 
 use super::{
-    Completion, Defaults, Provider, Request,
+    Completion, Defaults, Provider, Request, count, dollars,
     http::{Answer, Server},
 };
 use crate::{
-    config::{Env, ProviderConfig, provider_variable},
-    events::{Failure, FailureKind, Finish, Money, ProviderName, Usage},
+    config::{Env, ProviderConfig},
+    events::{Digest, Failure, FailureKind, Finish, ProviderName, Usage},
 };
 
 const ENDPOINT: &str = "https://api.openai.com/v1";
+pub const PATH: &str = "/chat/completions";
 /// A reasoning model sends nothing while it thinks.
 const SILENCE_S: u64 = 600;
 
@@ -30,76 +31,78 @@ struct Progress {
 
 impl OpenAi {
     pub fn new(name: &ProviderName, block: &ProviderConfig, env: &Env) -> anyhow::Result<Self> {
-        Ok(Self { server: Server::new(name, block, env, ENDPOINT, SILENCE_S)?, temperature: block.temperature })
-    }
-
-    fn is_openai_itself(&self) -> bool {
-        self.server.base.host_str() == Some("api.openai.com")
-    }
-
-    pub(super) fn body(&self, Request { call, .. }: Request<'_>) -> Value {
-        let mut body = json!({
-            "model": call.prompt.model.name,
-            "messages": call.prompt.messages,
-            "stream": true,
-            "stream_options": { "include_usage": true },
-        });
-        // OpenAI's newer models refuse the old name, and other servers ignore the new one.
-        let cap = if self.is_openai_itself() { "max_completion_tokens" } else { "max_tokens" };
-        body[cap] = json!(call.max_output_tokens);
-        if let Some(temperature) = self.temperature {
-            body["temperature"] = json!(temperature);
-        }
-        body
-    }
-
-    async fn chat(&self, request: Request<'_>) -> Result<Completion, Failure> {
-        let mut answer = self.server.post("/chat/completions", &self.body(request), request).await?;
-        let mut progress = Progress::default();
-        if !answer.is_event_stream {
-            let whole = answer.whole().await?;
-            self.take_in(&whole, "message", &mut answer, &mut progress, request)?;
-            progress.finish.get_or_insert(Finish::Unknown);
-        }
-        while answer.is_event_stream {
-            match answer.next().await {
-                Ok(Some(chunk)) => self.take_in(&chunk, "delta", &mut answer, &mut progress, request)?,
-                Err(failure) if progress.finish.is_none() => return Err(failure),
-                // After the finish only the usage can be lost, and the reply is paid for.
-                Ok(None) | Err(_) => break,
-            }
-        }
-        let finish = progress.finish.ok_or_else(|| answer.unfinished())?;
-        Ok(Completion { text: answer.text, finish, usage: progress.usage })
-    }
-
-    fn take_in(
-        &self,
-        chunk: &Value,
-        part: &str,
-        answer: &mut Answer<'_>,
-        progress: &mut Progress,
-        request: Request<'_>,
-    ) -> Result<(), Failure> {
-        let choice = &chunk["choices"][0];
-        answer.append(choice[part]["content"].as_str().unwrap_or_default(), request)?;
-        if chunk["usage"].is_object() {
-            progress.usage = usage(&chunk["usage"]);
-        }
-        progress.finish = match choice["finish_reason"].as_str() {
-            None | Some("") => progress.finish,
-            Some("stop") => Some(Finish::Complete),
-            Some("length") => Some(Finish::Truncated),
-            Some("content_filter") => return Err(self.server.failure(FailureKind::Refused, "filtered the reply")),
-            Some("error") => return Err(answer.unfinished()),
-            Some(_) => Some(Finish::Unknown),
-        };
-        Ok(())
+        Ok(Self {
+            server: Server::new(name, block, env, ENDPOINT, SILENCE_S)?.less(&[PATH]),
+            temperature: block.temperature,
+        })
     }
 }
 
+pub fn body(server: &Server, temperature: Option<f64>, Request { call, .. }: Request<'_>) -> Value {
+    let mut body = json!({
+        "model": call.prompt.model.name,
+        "messages": call.prompt.messages,
+        "stream": true,
+        "stream_options": { "include_usage": true },
+    });
+    // OpenAI's newer models refuse the old name, and other servers ignore the new one.
+    let cap = if server.is_at(ENDPOINT) { "max_completion_tokens" } else { "max_tokens" };
+    body[cap] = json!(call.max_output_tokens);
+    if server.is_at(ENDPOINT) {
+        // Caching is automatic; the key sends a task's turns to the machine that holds their prefix.
+        body["prompt_cache_key"] = json!(Digest::of(&*call.prompt.opening));
+    }
+    if let Some(temperature) = temperature {
+        body["temperature"] = json!(temperature);
+    }
+    body
+}
+
+pub async fn chat(server: &Server, path: &str, body: &Value, request: Request<'_>) -> Result<Completion, Failure> {
+    let mut answer = server.post(path, body, request).await?;
+    let mut progress = Progress::default();
+    if !answer.is_event_stream {
+        let whole = answer.whole().await?;
+        take_in(server, &whole, "message", &mut answer, &mut progress, request)?;
+        progress.finish.get_or_insert(Finish::Unknown);
+    }
+    while answer.is_event_stream {
+        match answer.next().await {
+            Ok(Some(chunk)) => take_in(server, &chunk, "delta", &mut answer, &mut progress, request)?,
+            Err(failure) if progress.finish.is_none() => return Err(failure),
+            // After the finish only the usage can be lost, and the reply is paid for.
+            Ok(None) | Err(_) => break,
+        }
+    }
+    let finish = progress.finish.ok_or_else(|| answer.unfinished())?;
+    Ok(Completion { text: answer.text, finish, usage: progress.usage })
+}
+
+fn take_in(
+    server: &Server,
+    chunk: &Value,
+    part: &str,
+    answer: &mut Answer<'_>,
+    progress: &mut Progress,
+    request: Request<'_>,
+) -> Result<(), Failure> {
+    let choice = &chunk["choices"][0];
+    answer.append(choice[part]["content"].as_str().unwrap_or_default(), request)?;
+    if chunk["usage"].is_object() {
+        progress.usage = usage(&chunk["usage"]);
+    }
+    progress.finish = match choice["finish_reason"].as_str() {
+        None | Some("") => progress.finish,
+        Some("stop") => Some(Finish::Complete),
+        Some("length") => Some(Finish::Truncated),
+        Some("content_filter") => return Err(server.failure(FailureKind::Refused, "filtered the reply")),
+        Some("error") => return Err(answer.unfinished()),
+        Some(_) => Some(Finish::Unknown),
+    };
+    Ok(())
+}
+
 fn usage(reported: &Value) -> Usage {
-    let count = |value: &Value| value.as_u64().unwrap_or_default();
     let input_tokens = count(&reported["prompt_tokens"]);
     // Some servers count reasoning in the total only.
     let beyond_input = count(&reported["total_tokens"]).saturating_sub(input_tokens);
@@ -107,7 +110,7 @@ fn usage(reported: &Value) -> Usage {
         input_tokens,
         cached_tokens: count(&reported["prompt_tokens_details"]["cached_tokens"]).min(input_tokens),
         output_tokens: count(&reported["completion_tokens"]).max(beyond_input),
-        cost: reported["cost"].as_f64().filter(|cost| *cost >= 0.0).map(Money::from_dollars),
+        cost: dollars(&reported["cost"]),
         estimated: false,
     }
 }
@@ -122,15 +125,14 @@ impl Provider for OpenAi {
     }
 
     fn ready(&self) -> Result<(), String> {
-        if self.server.key.is_some() || !self.is_openai_itself() {
-            return Ok(());
-        }
-        let name = &self.server.name;
-        let [key, endpoint] = ["api_key", "endpoint"].map(|field| provider_variable(name, field));
-        Err(format!("provider `{name}` has no key: set {key}, or {endpoint} for a server of your own"))
+        self.server.has_key_for(ENDPOINT)
+    }
+
+    fn models(&self) -> BoxFuture<'_, Result<Vec<String>, Failure>> {
+        Box::pin(self.server.list("/models", "data", "id"))
     }
 
     fn complete<'a>(&'a self, request: Request<'a>) -> BoxFuture<'a, Result<Completion, Failure>> {
-        Box::pin(self.chat(request))
+        Box::pin(async move { chat(&self.server, PATH, &body(&self.server, self.temperature, request), request).await })
     }
 }

@@ -6,7 +6,33 @@ use crate::{
 };
 
 /// US dollars for a million tokens of input, cached input and output.
-const LIST: [(&str, [f64; 3]); 12] = [
+const LIST: &[(&str, [f64; 3])] = &[
+    ("claude-fable-5-1", [10.0, 0.25, 50.0]),
+    ("claude-fable-5", [10.0, 1.0, 50.0]),
+    ("claude-opus-5-5", [4.0, 0.2, 20.0]),
+    ("claude-opus-5", [5.0, 0.5, 25.0]),
+    ("claude-opus-4-8", [5.0, 0.5, 25.0]),
+    ("claude-opus-4-7", [5.0, 0.5, 25.0]),
+    ("claude-opus-4-6", [5.0, 0.5, 25.0]),
+    ("claude-opus-4-5", [5.0, 0.5, 25.0]),
+    ("claude-sonnet-5-5", [2.0, 0.1, 10.0]),
+    ("claude-sonnet-5", [2.0, 0.2, 10.0]),
+    ("claude-sonnet-4-6", [3.0, 0.3, 15.0]),
+    ("claude-sonnet-4-5", [3.0, 0.3, 15.0]),
+    ("claude-haiku-4-5", [1.0, 0.1, 5.0]),
+    // Claude Code's aliases, at their dearest recent model. It reports the true cost afterwards.
+    ("opus", [5.0, 0.5, 25.0]),
+    ("sonnet", [3.0, 0.3, 15.0]),
+    ("haiku", [1.0, 0.1, 5.0]),
+    ("gemini-3.5-flash", [1.5, 0.15, 9.0]),
+    ("gemini-3.1-pro-preview", [2.0, 0.2, 12.0]),
+    ("gemini-3.1-flash-lite", [0.25, 0.025, 1.5]),
+    ("gemini-3-flash-preview", [0.5, 0.05, 3.0]),
+    ("gemini-2.5-flash", [0.3, 0.03, 2.5]),
+    ("gemini-2.5-flash-lite", [0.1, 0.01, 0.4]),
+    ("gpt-5.3-codex", [1.75, 0.175, 14.0]),
+    ("gpt-5.2", [1.75, 0.175, 14.0]),
+    ("gpt-5.1", [1.25, 0.125, 10.0]),
     ("gpt-5.5", [5.0, 0.5, 30.0]),
     ("gpt-5.4", [2.5, 0.25, 15.0]),
     ("gpt-5.4-mini", [0.75, 0.075, 4.5]),

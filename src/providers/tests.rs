@@ -58,10 +58,12 @@ type Seen = (String, Value);
 
 /// One call to a server that writes `response` and then keeps the connection open.
 async fn raw_exchange(provider: &str, response: String, silence_s: u32) -> (Result<Completion, Failure>, Seen) {
+    let (provider, mode) = provider.split_once(" ").unwrap_or((provider, "cli"));
     let server = tiny_http::Server::http("127.0.0.1:0").unwrap();
     let flags = [
         format!("endpoint=http://{}/v1/", server.server_addr()),
         format!("api_key={KEY}"),
+        format!("mode={mode}"),
         format!("timeout_s={silence_s}"),
     ];
     let flags = flags.map(|flag| format!("providers.{provider}.{flag}"));
@@ -119,8 +121,10 @@ async fn openai_takes_plain_json_and_estimates_missing_usage() {
 #[test]
 fn openai_itself_gets_the_newer_name_of_the_cap() {
     let call = call(&providers(tempfile::tempdir().unwrap().path(), &[]), "openai", Purpose::Stage);
-    let openai = openai::OpenAi::new(&call.prompt.model.provider, &ProviderConfig::default(), &Env::new()).unwrap();
-    let body = openai.body(Request { id: &id(1, 1), call: &call, on_text: &|_| () });
+    let (name, block) = (&call.prompt.model.provider, ProviderConfig::default());
+    let server = http::Server::new(name, &block, &Env::new(), "https://api.openai.com/v1", 1).unwrap();
+    let body = openai::body(&server, None, Request { id: &id(1, 1), call: &call, on_text: &|_| () });
+    assert!(body["prompt_cache_key"].is_string());
     assert_eq!((&body["max_completion_tokens"], &body["max_tokens"]), (&json!(77), &Value::Null));
 }
 
@@ -183,6 +187,73 @@ async fn ollama_is_forbidden_to_cut_the_prompt() {
     assert_eq!(exchange("ollama", 200, JSON, &first).await.0.unwrap_err().kind, FailureKind::CutStream);
     let too_long = r#"{"error": "the input length exceeds the context length"}"#;
     assert_eq!(exchange("ollama", 400, JSON, too_long).await.0.unwrap_err().kind, FailureKind::ContextOverflow);
+}
+
+fn events(events: &[Value]) -> String {
+    events.iter().map(|event| format!("event: e\ndata: {event}\n\n")).collect()
+}
+
+#[tokio::test]
+async fn anthropic_marks_the_cache_and_counts_it_as_input() {
+    let counts = json!({"input_tokens": 5, "cache_read_input_tokens": 3, "cache_creation_input_tokens": 1});
+    let begun = events(&[json!({"message": {"usage": counts}}), json!({"delta": {"text": "hi"}})]);
+    let end = events(&[json!({"delta": {"stop_reason": "max_tokens"}, "usage": {"output_tokens": 2}})]);
+    let (result, (head, body)) = exchange("claude api", 200, SSE, &format!("{begun}{end}")).await;
+    let usage = Usage { input_tokens: 9, cached_tokens: 3, output_tokens: 2, ..Usage::default() };
+    assert_eq!(result, Ok(Completion { text: "hi".into(), finish: Finish::Truncated, usage }));
+    assert!(head.starts_with("/v1/messages\n") && head.contains(&format!("x-api-key: {KEY}")), "{head}");
+    assert_eq!(body["messages"][0]["content"][0]["cache_control"]["type"], "ephemeral");
+
+    let error = events(&[json!({"error": {"type": "overloaded_error"}})]);
+    for (stream, kind) in [(format!("{begun}{error}"), FailureKind::Overload), (begun, FailureKind::CutStream)] {
+        assert_eq!(exchange("claude api", 200, SSE, &stream).await.0.unwrap_err().kind, kind);
+    }
+}
+
+#[tokio::test]
+async fn google_counts_thinking_and_does_not_show_it() {
+    let candidate =
+        json!({"content": {"parts": [{"text": "hm", "thought": true}, {"text": "hi"}]}, "finishReason": "STOP"});
+    let counts = json!({"promptTokenCount": 9, "candidatesTokenCount": 1, "thoughtsTokenCount": 4});
+    let stream = events(&[json!({"candidates": [candidate], "usageMetadata": counts})]);
+    let (result, (head, _)) = exchange("gemini api", 200, SSE, &stream).await;
+    let usage = Usage { input_tokens: 9, output_tokens: 5, ..Usage::default() };
+    assert_eq!(result, Ok(Completion { text: "hi".into(), finish: Finish::Complete, usage }));
+    assert!(head.contains("/v1beta/models/m:streamGenerateContent?alt=sse\n") && head.contains("x-goog-api-key"));
+    let blocked = events(&[json!({"promptFeedback": {"blockReason": "SAFETY"}})]);
+    assert_eq!(exchange("gemini api", 200, SSE, &blocked).await.0.unwrap_err().kind, FailureKind::Refused);
+}
+
+#[tokio::test]
+async fn open_webui_answers_under_api() {
+    let (result, (head, _)) = exchange("openwebui", 200, SSE, &delta("hi", Some("stop"))).await;
+    assert!(result.unwrap().text == "hi" && head.starts_with("/api/chat/completions\n"), "{head}");
+}
+
+#[test]
+fn a_reset_is_read_from_each_vendors_words() {
+    for (words, seconds) in [
+        (r#"{"resets_at":1234}"#, Some(1234)),
+        ("Upgrade, or try again in 1 day 2 hours 3 minutes.", Some(93_780)),
+        ("Try again in ~5 min.", Some(300)),
+        ("Your quota will reset after 1h2m3s.", Some(3723)),
+        ("Please retry in 7s.", Some(7)),
+        ("or try again at 1:05 PM.", Some(47_160)),
+        ("Try again at Jan 2nd, 1970 12:00 AM.", Some(86_460)),
+        ("Try again later.", None),
+    ] {
+        assert_eq!(reset::stated(words, Time(0)), seconds.map(|seconds| Time(seconds * 1000)), "{words}");
+    }
+}
+
+#[test]
+fn a_paid_provider_is_usable_only_once_chosen() {
+    let root = tempfile::tempdir().unwrap();
+    let present = ["providers.claude.command=/bin/sh", "providers.claude.api_key=sk-0123456789"];
+    assert_eq!(providers(root.path(), &present).usable(), []);
+    for choice in ["default_provider=claude", "fallback=claude,codex", "providers.claude.model=opus"] {
+        assert_eq!(providers(root.path(), &[&present[..], &[choice]].concat()).usable(), [ProviderName::new("claude")]);
+    }
 }
 
 #[test]
