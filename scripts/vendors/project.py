@@ -33,7 +33,7 @@ class Run:
     def outcomes(self, kind: str) -> list[Json]:
         """The outcomes of that kind among the run's events."""
         events = [json.loads(line) for line in self.output.splitlines() if line.startswith("{")]
-        outcomes = [event["event"].get("completed", {}).get("outcome") for event in events]
+        outcomes = [event["data"]["outcome"] for event in events if event["kind"] == "completed"]
         return [outcome[kind] for outcome in outcomes if isinstance(outcome, dict) and kind in outcome]
 
 

@@ -1,6 +1,8 @@
 //! The command line: a file for each command.
 
+mod completions;
 mod configure;
+mod doctor;
 mod experiments;
 mod flags;
 mod fork;
@@ -19,6 +21,7 @@ mod run;
 mod say;
 mod screen;
 mod session;
+mod setup;
 mod status;
 mod stop;
 mod undo;
@@ -30,7 +33,7 @@ use std::{
 };
 
 use anyhow::Result;
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 use project::Project;
 
 use crate::{error::UsageError, protocol::output::printable, trace};
@@ -42,7 +45,7 @@ use crate::{error::UsageError, protocol::output::printable, trace};
     version,
     after_help = "\
 Start with:  clk run \"A command-line tool that splits a bill\"
-With no provider set up, that is a dry run; `clk providers` says how to add one.
+With no provider set up, that is a dry run; `clk setup` adds one.
 
 Exit codes: 0 done; 1 failed, blocked or unverified; 2 usage or settings;
 3 halted by the watchdog or a budget; 130 stopped by the owner."
@@ -78,7 +81,17 @@ enum Command {
     Roles(roles::Args),
     Providers(providers::Args),
     Configure(configure::Args),
+    /// Find a provider, try it, and save it for all your projects
+    Setup,
+    /// Check the settings, providers, git and the sandbox, and say how to mend them
+    Doctor,
     Gc(gc::Args),
+    /// Print a shell's completion script
+    Completions {
+        shell: clap_complete::Shell,
+    },
+    /// Print the manual page
+    Man,
 }
 
 pub fn main() -> ExitCode {
@@ -122,7 +135,11 @@ fn dispatch(project: Project, command: Command) -> Result<ExitCode> {
         Command::Roles(args) => done(roles::run(&project, args)),
         Command::Providers(args) => done(providers::run(&project, args)),
         Command::Configure(args) => done(configure::run(&project, args)),
+        Command::Setup => done(setup::run(&project.env)),
+        Command::Doctor => doctor::run(project.root(), &project.env),
         Command::Gc(args) => done(gc::run(&project, args)),
+        Command::Completions { shell } => done(completions::completions(Cli::command(), shell)),
+        Command::Man => done(completions::man(Cli::command())),
     }
 }
 
