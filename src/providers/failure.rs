@@ -22,6 +22,7 @@ const BAD_KEY: &[&str] = &[
     "not logged in",
     "no api key",
     "set an auth method",
+    "invalid auth method",
 ];
 const USED_UP: &[&str] =
     &["usage limit", "usage_limit", "ve hit your", "daily quota", "requestsperday", "quota will reset"];
