@@ -4,15 +4,16 @@ use anyhow::Result;
 use tokio::task::block_in_place;
 
 use super::{
+    approvals::Approvals,
     member::{Context, Delivery, Member},
     stamp,
 };
 use crate::{
-    events::{Effect, Outcome},
+    events::{Edits, Effect, Outcome},
     kernel::Open,
     workspace::{
         batch,
-        commands::{Execution, cut_off},
+        commands::{Execution, collect, cut_off},
         git::Repo,
         look, process, rescue, test_command,
     },
@@ -21,6 +22,7 @@ use crate::{
 #[derive(Default)]
 pub(super) struct Applier {
     repo: Option<Repo>,
+    approvals: Approvals,
 }
 
 impl Member for Applier {
@@ -46,6 +48,16 @@ impl Member for Applier {
             }
             Effect::Write { changes } => batch::write(repo, changes, delivery == Delivery::Again)?,
             Effect::Snapshot => Outcome::Snapshotted(repo.snapshot(&resources.secrets)?),
+            Effect::Collect(edits) => {
+                let edits = Edits { until: edits.until.or(request.orphaned), ..(**edits).clone() };
+                collect(
+                    repo,
+                    &resources.guard(state)?,
+                    &edits,
+                    &stamp(state, request),
+                    state.settings.validation.max_files_per_batch,
+                )?
+            }
             Effect::Run(command) if delivery == Delivery::Again => {
                 block_in_place(|| process::end_survivors(root, &layout.children_lock()))?;
                 rescue::restore_state(layout, repo)?;
@@ -55,9 +67,15 @@ impl Member for Applier {
                 let (guard, stamp, command) = (resources.guard(state)?, stamp(state, request), (**command).clone());
                 let (layout, runner, shielded) = (layout.clone(), resources.runner.clone(), resources.shielded);
                 let execution = move |cancel| Execution { layout, runner, shielded, guard, command, stamp, cancel };
-                return Ok(
-                    cx.in_background(request, |cancel| async move { execution(cancel).perform().await.map(Some) })
-                );
+                let approvals = state.settings.commands.approve.then(|| self.approvals.clone());
+                return Ok(cx.in_background(request, |cancel| async move {
+                    let execution: Execution = execution(cancel);
+                    let objection = match approvals {
+                        Some(approvals) => approvals.ask(&execution.command, &execution.cancel).await,
+                        None => None,
+                    };
+                    Ok(Some(if let Some(outcome) = objection { outcome } else { execution.perform().await? }))
+                }));
             }
             Effect::Survey | Effect::Compose | Effect::Call(_) | Effect::Commit { .. } | Effect::Revert { .. } => {
                 return Ok(None);

@@ -2,6 +2,7 @@
 
 mod agent;
 mod applier;
+mod approvals;
 mod committer;
 mod conductor;
 mod courier;

@@ -39,7 +39,8 @@ impl Member for Prompter {
     fn perform(&mut self, cx: &mut Context, request: &Open, _: Delivery) -> Result<Option<Outcome>> {
         let Some(task) = cx.state.tasks.get(&request.id.task) else { return Ok(None) };
         let (provider, model) = cx.state.provider_for(&task.assignment.agent.clone().unwrap_or_default());
-        let model = cx.resources.providers.model(provider, model)?;
+        let mut model = cx.resources.providers.model(provider, model)?;
+        model.native_tools &= task.builds();
         Ok(Some(Outcome::Composed(Box::new(prompts::compose(&cx.state, task, model, &mut self.index)?))))
     }
 }

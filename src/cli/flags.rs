@@ -47,6 +47,9 @@ pub struct RunFlags {
     /// The run's budget in time, such as 90s, 20m or 8h; downtime does not count
     #[arg(long, value_name = "TIME")]
     max_time: Option<String>,
+    /// Ask before each command; this implies --no-tui
+    #[arg(long)]
+    pub approve: bool,
     /// Any setting that `clk configure --show` lists
     #[arg(long, value_name = "KEY=VALUE")]
     set: Vec<Override>,
@@ -72,6 +75,7 @@ impl RunFlags {
             ("metric.command", self.metric.clone()),
             ("metric.regex", self.metric_regex.clone()),
             ("metric.goal", goal.map(|(_, goal)| goal.to_owned())),
+            ("commands.approve", self.approve.then(|| true.to_string())),
             ("budget.max_tokens", self.max_tokens.clone()),
             ("budget.max_cost", self.max_cost.as_ref().map(|cost| cost.trim_start_matches('$').to_owned())),
             ("budget.max_time_s", self.max_time.clone()),

@@ -22,7 +22,11 @@ use crate::{
 #[derive(clap::Args)]
 pub struct Args {
     /// What to build, in your own words
-    idea: String,
+    #[arg(required_unless_present = "setup")]
+    idea: Option<String>,
+    /// First choose a provider, as `clk setup` does
+    #[arg(long)]
+    setup: bool,
     /// The project's name; by default, the folder's
     #[arg(long, value_name = "NAME")]
     project_name: Option<String>,
@@ -31,7 +35,10 @@ pub struct Args {
 }
 
 pub fn run(here: Project, args: Args) -> Result<ExitCode> {
-    let idea = idea::capture(&args.idea)?;
+    if args.setup {
+        super::setup::run(&here.env)?;
+    }
+    let Some(idea) = args.idea.map(|idea| idea::capture(&idea)).transpose()? else { return Ok(ExitCode::SUCCESS) };
     // Bad flags are refused before there is a folder to clean up.
     let config = here.config(&args.flags.overrides())?;
     let workspace = std::env::current_dir()?.join("workspace");

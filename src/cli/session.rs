@@ -300,7 +300,8 @@ impl<'a> Session<'a> {
             drop(alive);
             (outcome, watching.join())
         });
-        if outcome.is_err() {
+        // A cancelled call's program, or what a failure cut short, may take a moment to go.
+        if layout.children_lock().exists() {
             process::end_survivors(&layout.root, &layout.children_lock())?;
         }
         let _ = lock.touch();

@@ -41,6 +41,17 @@ pub enum Effect {
         commits: Vec<CommitId>,
         changes: Vec<Change>,
     },
+    /// Account for what a provider's own tools did to the tree.
+    Collect(Box<Edits>),
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Edits {
+    pub before: Snapshot,
+    /// Whether the call ended in a usable reply. If not, its edits are set aside.
+    pub complete: bool,
+    /// Set if the run has been down since. Later changes are the owner's.
+    pub until: Option<Time>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -75,6 +86,7 @@ impl Effect {
             | Self::Plan { .. }
             | Self::Write { .. }
             | Self::Snapshot
+            | Self::Collect(_)
             | Self::Run(_) => Party::Applier,
         }
     }

@@ -59,6 +59,8 @@ pub struct Model {
     pub max_output_tokens: u64,
     /// `None` is unknown, which is not free.
     pub price: Option<Price>,
+    /// The provider edits files by itself, so the call needs the tree.
+    pub native_tools: bool,
 }
 
 /// What a million tokens cost.
@@ -112,7 +114,7 @@ pub struct Usage {
     pub cached_tokens: u64,
     /// Reasoning included.
     pub output_tokens: u64,
-    /// Only when the provider reports it.
+    /// Only when the provider knows better than the price table.
     pub cost: Option<Money>,
     /// The provider reported no counts, so these are clk's.
     pub estimated: bool,

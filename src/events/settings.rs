@@ -134,6 +134,8 @@ sections! {
 
     Commands {
         timeout_s: u64 = 2400,
+        /// Ask the owner before each command.
+        approve: bool = false,
     }
 
     Sandbox {

@@ -65,7 +65,7 @@ fn every_variant_keeps_its_bytes() {
     let snapshot = || Snapshot { head: CommitId::new("h"), dirty: vec![(path(), Dirty::Unsaved)] };
     let sighting = || Sighting { path: path(), digest: Digest::of("x") };
     let price = Price { input: Money(1), cached_input: Money(2), output: Money(3) };
-    let model = || Model { provider: ProviderName::new("v"), name: t("n"), context_tokens: 4, max_output_tokens: 5, price: Some(price) };
+    let model = || Model { provider: ProviderName::new("v"), name: t("n"), context_tokens: 4, max_output_tokens: 5, price: Some(price), native_tools: true };
     let prompt = || Prompt { messages: vec![Message { role: Speaker::User, content: t("c") }], opening: t("o"), shown: vec![sighting()], model: model() };
     let usage = Usage { input_tokens: 1, cached_tokens: 2, output_tokens: 3, cost: Some(Money(4)), estimated: true };
     let action = || FileAction { path: t("p"), edit: FileEdit::Delete };
@@ -125,6 +125,7 @@ fn every_variant_keeps_its_bytes() {
             Run(Box::new(Command { kind: CommandKind::Gate, line: t("l"), timeout_s: 9, before: snapshot() })),
             Commit { message: t("m"), changes: changes() },
             Revert { commits: vec![CommitId::new("c")], changes: changes() },
+            Collect(Box::new(Edits { before: snapshot(), complete: true, until: Some(Time(3)) })),
         )),
         pin(every!(Outcome:
             Surveyed(Box::new(Survey { landing: landing(), branch: reference(), base_branch: Some(RefName::new("b")), has_files: true, uncommitted_originals: vec![(path(), file())], ignored: vec![path()] })),

@@ -25,6 +25,9 @@ impl State {
         for open in self.tasks.values_mut().filter_map(|task| task.open.as_mut()) {
             open.orphaned.get_or_insert(last_alive);
         }
+        for edits in self.tasks.values_mut().filter_map(|task| task.uncollected.as_mut()) {
+            edits.until.get_or_insert(last_alive);
+        }
         let paused_for = self.status();
         if how != Resumption::SignedOff && paused_for.is_some_and(Status::needs_sign_off) {
             return;

@@ -61,6 +61,7 @@ impl<'a> Round<'a> {
         match (&task.open, &task.ending, task.agenda.front()) {
             (Some(_), Some(_), _) => self.call_off(task),
             (Some(_), None, _) => {}
+            _ if let Some(edits) = &task.uncollected => self.request(task, Effect::Collect(Box::new(edits.clone()))),
             _ if must_commit => {
                 self.request(
                     task,
@@ -80,6 +81,9 @@ impl<'a> Round<'a> {
     fn take(&mut self, task: &Task, step: &Step) {
         match step {
             Step::Compose => self.request(task, Effect::Compose),
+            Step::Call(prompt) if prompt.model.native_tools && task.snapshot.is_none() => {
+                self.request(task, Effect::Snapshot)
+            }
             Step::Call(prompt) => self.call(task, prompt),
             Step::Files(actions) => self.request(task, Effect::Plan { actions: actions.clone() }),
             Step::Write(changes) => self.request(task, Effect::Write { changes: changes.clone() }),

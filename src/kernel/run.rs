@@ -43,9 +43,9 @@ pub fn decide(state: &State) -> Vec<Draft> {
 
     let mut tasks: Vec<_> = state.tasks.values().collect();
     tasks.sort_by_key(|task| task.began);
-    if let Some(task) =
-        tasks.iter().find(|task| task.ending.is_none() && matches!(task.agenda.front(), Some(Step::Rule)))
-    {
+    if let Some(task) = tasks.iter().find(|task| {
+        task.ending.is_none() && task.uncollected.is_none() && matches!(task.agenda.front(), Some(Step::Rule))
+    }) {
         casting::rule(state, task).into_iter().for_each(|event| round.say(task.last, event));
         return round.drafts;
     }

@@ -14,9 +14,9 @@ use super::{
     watchdog::Watch,
 };
 use crate::events::{
-    AgentName, Assignment, CommitId, Effect, Ending, Envelope, Event, Idea, Job, Json, Outcome, Party, ProviderName,
-    Purpose, RefName, Remedy, RequestId, Role, RunEnd, RunId, RunSpec, Seq, Setback, Settings, StageId, Status,
-    StopWhen, Survey, TaskId, Text, Time, TreeId, Verdict,
+    AgentName, Assignment, CommitId, Edits, Effect, Ending, Envelope, Event, Idea, Job, Json, Outcome, Party,
+    ProviderName, Purpose, RefName, Remedy, RequestId, Role, RunEnd, RunId, RunSpec, Seq, Setback, Settings, StageId,
+    Status, StopWhen, Survey, TaskId, Text, Time, TreeId, Verdict,
 };
 
 #[derive(Clone, Debug, Default)]
@@ -216,6 +216,9 @@ impl State {
         match effect {
             Effect::Compose => task.briefed = seq,
             Effect::Run(_) => task.snapshot = None,
+            Effect::Call(_) => {
+                task.uncollected = task.snapshot.take().map(|before| Edits { before, complete: false, until: None })
+            }
             _ => {}
         }
     }

@@ -8,9 +8,9 @@ use std::{
 
 use super::changes::ChangeSet;
 use crate::events::{
-    Action, AgentName, Assignment, Authorship, Block, Change, CommandKind, CommandReport, CommitId, Digest, Effect,
-    Ending, Envelope, Exit, FileAction, Outcome, Prompt, Purpose, RefName, RelPath, Reply, RequestId, Review, Seq,
-    Setback, Settings, Sighting, Signal, Snapshot, TaskId, Text, Time, TreeId,
+    Action, AgentName, Assignment, Authorship, Block, Change, CommandKind, CommandReport, CommitId, Digest, Edits,
+    Effect, Ending, Envelope, Exit, FileAction, Outcome, Prompt, Purpose, RefName, RelPath, Reply, RequestId, Review,
+    Seq, Setback, Settings, Sighting, Signal, Snapshot, TaskId, Text, Time, TreeId,
 };
 
 #[derive(Clone, Debug)]
@@ -40,6 +40,8 @@ pub struct Task {
     pub(super) uncommitted: ChangeSet,
     pub(super) commits: Vec<CommitId>,
     pub(super) snapshot: Option<Snapshot>,
+    /// What a provider with tools of its own may have changed.
+    pub(super) uncollected: Option<Edits>,
     pub(super) holds_tree: bool,
     pub(super) failed_calls: u32,
     pub(super) not_before: Option<Time>,
@@ -160,6 +162,7 @@ impl Task {
             uncommitted: ChangeSet::default(),
             commits: Vec::new(),
             snapshot: None,
+            uncollected: None,
             holds_tree: false,
             failed_calls: 0,
             not_before: None,
@@ -216,13 +219,21 @@ impl Task {
 
     /// Folds in the outcome of `effect`. Failed calls are [`super::retry`]'s.
     pub(super) fn complete(&mut self, effect: &Effect, outcome: &Outcome, envelope: &Envelope, settings: &Settings) {
+        if matches!(effect, Effect::Collect(_)) {
+            self.uncollected = None;
+        }
         match (outcome, effect) {
             (Outcome::Composed(prompt), _) => {
                 self.opening = Some(prompt.opening.clone());
                 self.see(&prompt.shown);
                 self.agenda = [Step::Call((**prompt).clone())].into();
             }
-            (Outcome::Replied(reply), _) => self.take_reply(reply, settings),
+            (Outcome::Replied(reply), _) => {
+                self.take_reply(reply, settings);
+                let complete = !self.turn.notes.iter().any(|note| matches!(note, Note::Malformed(_)));
+                self.uncollected.iter_mut().for_each(|edits| edits.complete = complete);
+            }
+            (Outcome::Ran(report), Effect::Collect(_)) => self.take_edits(report),
             (Outcome::Saw { text, file }, _) => {
                 self.agenda.pop_front();
                 self.see(file);
@@ -239,9 +250,7 @@ impl Task {
                 self.agenda.pop_front();
                 self.holds_tree = true;
                 self.record(changes);
-                let written =
-                    changes.iter().filter_map(|change| Some((change.path.clone(), change.after.as_ref()?.digest())));
-                self.seen.extend(written);
+                self.see_own(changes);
             }
             (Outcome::Rejected { reason, file }, _) => {
                 self.see(file);
@@ -273,6 +282,20 @@ impl Task {
 
     fn see<'a>(&mut self, files: impl IntoIterator<Item = &'a Sighting>) {
         self.seen.extend(files.into_iter().map(|file| (file.path.clone(), file.digest)));
+    }
+
+    fn see_own(&mut self, changes: &[Change]) {
+        self.seen
+            .extend(changes.iter().filter_map(|change| Some((change.path.clone(), change.after.as_ref()?.digest()))));
+    }
+
+    fn take_edits(&mut self, report: &CommandReport) {
+        self.record(&report.changes);
+        self.see_own(&report.changes);
+        if !report.exit.is_success() {
+            self.turn.notes.extend(report.remarks.iter().cloned().map(Note::Rejected));
+            self.skip_the_rest();
+        }
     }
 
     fn record(&mut self, changes: &[Change]) {

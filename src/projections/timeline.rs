@@ -261,6 +261,13 @@ fn completed(outcome: &Outcome, state: &State, story: Option<&Story>) -> Told {
             (Info, format!("the proposed gate fails before the work ({}), as it should", report.exit))
         }
         (Outcome::Ran(report), Some(Effect::Run(command))) => ran(command, report, &took, state),
+        (Outcome::Ran(report), Some(Effect::Collect(_))) if !report.remarks.is_empty() => {
+            (Notice, gist(&report.remarks[0]))
+        }
+        (Outcome::CutOff { kept_as }, Some(Effect::Collect(_))) => (
+            if kept_as.is_some() { Notice } else { Detail },
+            format!("the call's edits were set aside{}", kept(kept_as.as_ref())),
+        ),
         (Outcome::CutOff { kept_as }, _) => (Notice, format!("the command was cut off{}", kept(kept_as.as_ref()))),
         (Outcome::Committed(landing), _) => committed(landing, state),
         (Outcome::Reverted { kept_as, landing }, _) => {

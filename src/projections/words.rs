@@ -188,6 +188,7 @@ pub fn activity(effect: &Effect) -> String {
         Effect::Search { pattern, .. } => format!("searching for `{}`", gist(pattern)),
         Effect::Plan { actions } => format!("checking {}", count(actions.len(), "file action")),
         Effect::Write { changes } => format!("writing {}", paths(changes)),
+        Effect::Collect(_) => "collecting the provider's own edits".to_owned(),
         Effect::Snapshot => "noting the state of the tree".to_owned(),
         Effect::Run(command) => format!("running the {} `{}`", command_kind(command.kind), gist(&command.line)),
         Effect::Commit { changes, .. } => format!("committing {}", paths(changes)),

@@ -162,7 +162,15 @@ impl Providers {
         }
         let usual = || if defaults.free { Some(Price::default()) } else { prices::listed(name) };
         let price = prices::configured(block, name).or_else(usual);
-        Ok(Model { provider: provider.clone(), name: name.into(), context_tokens, max_output_tokens, price })
+        let native_tools = kind.has_native_tools();
+        Ok(Model {
+            provider: provider.clone(),
+            name: name.into(),
+            context_tokens,
+            max_output_tokens,
+            price,
+            native_tools,
+        })
     }
 
     /// The providers that the user has set up with a real model, which the chief may give to a role.
@@ -177,11 +185,6 @@ impl Providers {
 
     pub fn is_dry_run(&self, provider: &ProviderName) -> bool {
         self.0.get(provider).is_some_and(|configured| configured.block.kind == ProviderKind::Shell)
-    }
-
-    /// Whether it edits the project by itself, which it does only in a stage or a loop's iteration.
-    pub fn has_native_tools(&self, provider: &ProviderName) -> bool {
-        self.0.get(provider).is_some_and(|configured| configured.provider.has_native_tools())
     }
 
     pub fn describe(&self) -> Vec<Description> {

@@ -15,7 +15,7 @@ use super::{
     rescue,
 };
 use crate::{
-    events::{Change, Command, CommandKind, CommandReport, Exit, Outcome, Snapshot, Text, Time},
+    events::{Change, Command, CommandKind, CommandReport, Edits, Exit, Outcome, Snapshot, Text, Time},
     faults,
 };
 
@@ -53,18 +53,14 @@ impl Execution {
         self.with_repo(|repo| match finished {
             Finished::Cancelled => cut_off(repo, &self.guard, &self.command.before, &self.stamp, None),
             Finished::Ran { exit, output } => {
-                let (changes, refused) = account(repo, &self.guard, &self.command.before, &self.stamp, &mut remarks)?;
-                let belongs = |change: &Change| match self.command.kind {
+                let found = changes(repo, &self.command.before, &self.stamp, None, &mut remarks)?;
+                let mut report = account(repo, &self.guard, &self.stamp, found, (exit, output), remarks)?;
+                report.changes.retain(|change| match self.command.kind {
                     CommandKind::Work => true,
                     CommandKind::Validation => LOCK_FILES.contains(&change.path.file_name()),
                     CommandKind::Gate | CommandKind::Metric => false,
-                };
-                Ok(Outcome::Ran(Box::new(CommandReport {
-                    exit: if refused { Exit::Refused } else { exit },
-                    output: output.into(),
-                    changes: changes.into_iter().filter(belongs).collect(),
-                    remarks: remarks.into_iter().map(Text::from).collect(),
-                })))
+                });
+                Ok(Outcome::Ran(Box::new(report)))
             }
         })
     }
@@ -123,17 +119,31 @@ impl Execution {
     }
 }
 
-/// The changes since `before` that may be committed, and whether any had to be put back.
-pub fn account(
+/// What changed since `before`. After a crash, what changed later than `until` is the owner's.
+fn changes(
     repo: &Repo,
-    guard: &Guard,
     before: &Snapshot,
     stamp: &Stamp,
+    until: Option<Time>,
     remarks: &mut Vec<String>,
-) -> Result<(Vec<Change>, bool)> {
+) -> Result<Vec<Change>> {
     remarks.extend(repo.take_back_commits(before, stamp)?);
+    let mut changes = repo.changes_since(before, remarks)?;
+    changes.retain(|change| until.is_none_or(|until| files::changed_by_run(&repo.root().join(&*change.path), until)));
+    Ok(changes)
+}
+
+/// Puts protected files back, and reports the changes that may be committed.
+fn account(
+    repo: &Repo,
+    guard: &Guard,
+    stamp: &Stamp,
+    found: Vec<Change>,
+    (exit, output): (Exit, String),
+    mut remarks: Vec<String>,
+) -> Result<CommandReport> {
     let (mut changes, mut forbidden) = (Vec::new(), Vec::new());
-    for change in repo.changes_since(before, remarks)? {
+    for change in found {
         if let Some(why) = guard.taboo(repo, &change) {
             remarks.push(format!("Not committed: {why}"));
         } else if let Some(why) = guard.violation(repo, &change)? {
@@ -144,23 +154,31 @@ pub fn account(
         }
     }
     repo.set_aside(&forbidden, stamp)?;
-    Ok((changes, !forbidden.is_empty()))
+    let exit = if forbidden.is_empty() { exit } else { Exit::Refused };
+    Ok(CommandReport { exit, output: output.into(), changes, remarks: remarks.into_iter().map(Text::from).collect() })
 }
 
-/// Sets aside what a command had half made. After a crash, what changed later than `last_alive` is the owner's.
-pub fn cut_off(
-    repo: &Repo,
-    guard: &Guard,
-    before: &Snapshot,
-    stamp: &Stamp,
-    last_alive: Option<Time>,
-) -> Result<Outcome> {
-    repo.take_back_commits(before, stamp)?;
-    let mut changes = repo.changes_since(before, &mut Vec::new())?;
-    changes.retain(|change| {
-        let by_command =
-            last_alive.is_none_or(|last_alive| files::changed_by_run(&repo.root().join(&*change.path), last_alive));
-        by_command && guard.taboo(repo, change).is_none()
-    });
+/// Sets aside what a command had half made.
+pub fn cut_off(repo: &Repo, guard: &Guard, before: &Snapshot, stamp: &Stamp, until: Option<Time>) -> Result<Outcome> {
+    let mut changes = changes(repo, before, stamp, until, &mut Vec::new())?;
+    changes.retain(|change| guard.taboo(repo, change).is_none());
     Ok(Outcome::CutOff { kept_as: repo.set_aside(&changes, stamp)? })
+}
+
+/// Holds a provider's own edits to the rules of any batch.
+pub fn collect(repo: &Repo, guard: &Guard, edits: &Edits, stamp: &Stamp, cap: u32) -> Result<Outcome> {
+    if !edits.complete {
+        return cut_off(repo, guard, &edits.before, stamp, edits.until);
+    }
+    let mut remarks = Vec::new();
+    let found = changes(repo, &edits.before, stamp, edits.until, &mut remarks)?;
+    if found.len() > cap as usize {
+        cut_off(repo, guard, &edits.before, stamp, edits.until)?;
+        let reason = format!(
+            "You changed {} files, and the limit is {cap}, so all were put back. Split the work over several replies.",
+            found.len()
+        );
+        return Ok(Outcome::Rejected { reason: reason.into(), file: None });
+    }
+    Ok(Outcome::Ran(Box::new(account(repo, guard, stamp, found, (Exit::Code(0), String::new()), remarks)?)))
 }

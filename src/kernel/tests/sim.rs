@@ -253,6 +253,7 @@ impl Sim {
             opening: task.assignment.objective.clone(),
             shown: Vec::new(),
             model: Model {
+                native_tools: false,
                 provider: state.provider_for(agent).0.clone(),
                 name: "scripted".into(),
                 context_tokens: 100_000,

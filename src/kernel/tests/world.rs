@@ -53,6 +53,7 @@ impl World {
                 changes.iter().for_each(|change| self.write(change));
                 Outcome::Written
             }
+            Effect::Collect(_) => Outcome::CutOff { kept_as: None },
             Effect::Snapshot => Outcome::Snapshotted(Snapshot::default()),
             Effect::Run(command) => {
                 let (code, output) = self.shell(&command.line);

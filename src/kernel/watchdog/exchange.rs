@@ -110,6 +110,7 @@ impl Watch {
             (_, Outcome::Saw { text, .. }) => results.evidence |= exchange.evidence.insert(Digest::of(&**text)),
             (Effect::Write { changes }, Outcome::Written)
             | (Effect::Revert { changes, .. }, Outcome::Reverted { .. }) => exchange.toggle(changes),
+            (Effect::Collect(_), Outcome::Ran(report)) => exchange.toggle(&report.changes),
             (Effect::Run(command), Outcome::Ran(report)) => {
                 let output = fingerprint(&command.line, &report.output);
                 let is_check = command.kind != CommandKind::Work || validation == Some(&command.line);

@@ -23,7 +23,8 @@ pub use self::{claude::Claude, codex::Codex, gemini::Gemini, pi::Pi};
 use super::{Completion, Defaults, Provider, Request, failure};
 use crate::{
     config::{Config, Env, ProviderConfig, Tools, provider_variable},
-    events::{Exit, Failure, FailureKind, ProviderName, Purpose, Time},
+    events::{Exit, Failure, FailureKind, ProviderName, Time},
+    workspace::layout::Layout,
     workspace::process::{self, Kept},
 };
 
@@ -170,7 +171,7 @@ impl<V: Vendor> Cli<V> {
         Request { call, .. }: Request<'_>,
         scratch: &Path,
     ) -> io::Result<(Launch, PathBuf)> {
-        let edits = self.has_native_tools() && matches!(call.purpose, Purpose::Stage | Purpose::Iteration { .. });
+        let edits = call.prompt.model.native_tools;
         let (root, empty) = (self.root.canonicalize()?, scratch.join("empty"));
         fs::create_dir(&empty)?;
         let system_file = scratch.join("system.md").display().to_string();
@@ -199,6 +200,8 @@ impl<V: Vendor> Cli<V> {
     async fn start(&self, Launch { args, env, input }: Launch, folder: &Path) -> Result<Kept, Failure> {
         let program = self.program().map_err(|fault| Failure::new(FailureKind::Setup, fault))?;
         let mut command = process::command(program, args).input(input.as_bytes());
+        // So that `clk stop` and a resume can wait for it to be gone.
+        command = command.holding(&Layout { root: self.root.clone() }.children_lock());
         command.process.current_dir(folder).env_clear().envs(env).env("PWD", folder);
         command.spawn().await.map_err(|fault| self.cannot_run(fault))
     }

@@ -45,6 +45,13 @@ impl KeptCommand {
         self
     }
 
+    /// The keeper holds this lock for as long as any descendant lives. Outside a project there is none to hold.
+    pub fn holding(mut self, children_lock: &std::path::Path) -> Self {
+        self.job.children_lock =
+            children_lock.parent().is_some_and(std::path::Path::is_dir).then(|| children_lock.into());
+        self
+    }
+
     pub async fn spawn(self) -> io::Result<Kept> {
         let Self { mut process, job } = self;
         let (mut leash, far_end) = UnixStream::pair()?;
