@@ -117,11 +117,13 @@ impl Desk {
         if !records.is_empty() {
             let commit = || {
                 faults::point("journal")?;
-                let batch = self.resources.store.commit(records)?;
+                let batch = Batch::from(self.resources.store.commit(records)?);
+                // At once: unlike the actors, the screen is not told again after a panic.
+                let _ = self.resources.audience.send(batch.clone());
                 faults::point("appended")?;
                 anyhow::Ok(batch)
             };
-            self.route(commit().context("cannot append to the run's log")?.into());
+            self.route(commit().context("cannot append to the run's log")?);
         }
         for (receipt, logged) in receipts {
             let _ = receipt.send(logged);
@@ -130,7 +132,6 @@ impl Desk {
     }
 
     fn route(&mut self, batch: Batch) {
-        let _ = self.resources.audience.send(batch.clone());
         for (party, member) in &self.members {
             // An agent hears only what is addressed to it.
             if !matches!(party, Party::Agent(_)) || batch.iter().any(|envelope| envelope.to == *party) {

@@ -59,7 +59,14 @@ impl Resources {
     fn guard(&self, state: &State) -> Result<Guard> {
         let gate = state.proof.gate.as_ref().map(|gate| &*gate.command);
         let survey = state.survey.clone().unwrap_or_default();
-        Guard::new(gate, &state.settings.gate, &state.proof.released, survey, self.secrets.clone())
+        Guard::new(
+            gate,
+            &state.settings.gate,
+            &state.proof.released,
+            survey,
+            state.branch.clone(),
+            self.secrets.clone(),
+        )
     }
 }
 

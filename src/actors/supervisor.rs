@@ -25,6 +25,7 @@ use super::{
 use crate::{
     events::{AgentName, Draft, Event, Outcome, Party, TaskId},
     kernel::State,
+    trace,
 };
 
 /// Panics in one turn of one task, after which its request fails.
@@ -74,7 +75,7 @@ struct Child {
 }
 
 impl Troupe {
-    async fn start_all(&mut self, myself: &ActorRef<Notice>, state: State) -> Result<()> {
+    async fn start_all(&mut self, myself: &ActorRef<Notice>, state: State, news: Option<Draft>) -> Result<()> {
         let agents: Vec<_> = state.roster.keys().cloned().map(Party::Agent).collect();
         let desk = Desk::new(self.resources.clone(), myself.clone(), state);
         let (journal, _) = Actor::spawn_linked(None, Journal, desk, myself.get_cell()).await?;
@@ -83,6 +84,7 @@ impl Troupe {
             Child { party: Party::Journal, cell: journal.get_cell(), current: Current::default() },
         );
         self.resources.postbox.connect(Some(journal));
+        news.into_iter().for_each(|news| self.resources.postbox.submit(news));
         let services = [
             Party::Applier,
             Party::Committer,
@@ -141,6 +143,8 @@ impl Troupe {
             }
             _ => {}
         }
+        // Logged before the actor joins, so that a run which has ended does not close without it.
+        let restarted = say(Event::ActorRestarted { actor: party.clone(), request, reason: panic.into() });
         if party == Party::Journal {
             // Every mailbox depends on the journal's, so this is a resume within the process.
             self.resources.postbox.connect(None);
@@ -149,12 +153,14 @@ impl Troupe {
             }
             let mut state = State::default();
             self.resources.store.read(|envelope| state.apply(&envelope))?;
-            self.start_all(myself, state).await?;
+            self.start_all(myself, state, Some(restarted)).await?;
+            // The panic's own trace went to the journal that died of it.
+            trace::report(&anyhow!("the journal panicked: {panic}"));
+            Ok(())
         } else {
-            self.start(myself, party.clone()).await?;
+            self.resources.postbox.submit(restarted);
+            self.start(myself, party).await
         }
-        self.resources.postbox.submit(say(Event::ActorRestarted { actor: party, request, reason: panic.into() }));
-        Ok(())
     }
 
     fn end(&mut self, outcome: Result<()>) {
@@ -172,7 +178,7 @@ impl Actor for Supervisor {
         myself: ActorRef<Notice>,
         (mut troupe, state): Self::Arguments,
     ) -> Result<Troupe, ActorProcessingErr> {
-        troupe.start_all(&myself, state).await?;
+        troupe.start_all(&myself, state, None).await?;
         Ok(troupe)
     }
 

@@ -10,7 +10,7 @@ use anyhow::{Context, Result};
 
 use super::warn;
 use crate::{
-    actors::now,
+    actors::{now, projector},
     config::{Config, Env, Override},
     error::usage,
     events::{
@@ -80,16 +80,27 @@ impl Project {
         let state = state_of(&self.layout.log(run))?;
         let store = Store::open(&self.layout.log(run), Arc::new(|text| text.into())).map_err(advise)?;
         let envelope = Draft::new(Party::Owner, event).seal(state.seq.next(), now().max(state.now), Party::Conductor);
-        store.append(&[envelope]).map(drop)
+        store.append(&[envelope])?;
+        drop(store);
+        projector::restore(&self.layout).map(drop)
     }
 
     pub fn is_live(&self) -> bool {
         lock::holder(&self.layout.lock()).is_some()
     }
 
+    /// A run that died while its command had deleted `.clk` has left the logs in their shelter.
+    fn rescue_logs(&self) -> Result<bool> {
+        let repo = Repo::existing(self.root()).ok().flatten();
+        repo.map_or(Ok(false), |repo| rescue::bring_back(&self.layout, &repo))
+    }
+
     /// The run that began or was resumed last.
     pub fn last_run(&self) -> Result<Option<RunId>> {
-        let runs = self.layout.runs()?;
+        let mut runs = self.layout.runs()?;
+        if runs.is_empty() && self.rescue_logs()? {
+            runs = self.layout.runs()?;
+        }
         let resumed = std::fs::read_to_string(self.layout.current()).map(RunId::new).ok();
         Ok(resumed.filter(|run| runs.contains(run)).or(runs.last().cloned()))
     }

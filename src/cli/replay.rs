@@ -207,6 +207,7 @@ fn project_again(project: &Project, name: &str) -> Result<()> {
 }
 
 fn rebuild_into(project: &Project, log: &Path, folder: &Path, at: Option<Seq>) -> Result<()> {
+    let existed = folder.exists();
     let (repo, source) = (rebuild::fresh(folder)?, Repo::existing(project.root()).ok().flatten());
     let (mut rebuild, mut failure) = (Rebuild::new(&repo, source.as_ref()), None);
     let (state, read) = fold(log, |envelope, _| {
@@ -214,10 +215,13 @@ fn rebuild_into(project: &Project, log: &Path, folder: &Path, at: Option<Seq>) -
             failure = rebuild.apply(envelope).err();
         }
     });
-    failure.map_or(Ok(()), Err)?;
-    match rebuild.check_out(&state.branch) {
+    match failure.map_or_else(|| rebuild.check_out(&state.branch), Err) {
         Ok(head) => print(format!("{} is at commit {}.", folder.display(), head.short())),
-        Err(error) => return read.and(Err(error)),
+        Err(error) => {
+            // Half a repository would be in the way of the next try.
+            fs::remove_dir_all(if existed { repo.git_folder() } else { folder })?;
+            return read.and(Err(error));
+        }
     }
     read
 }

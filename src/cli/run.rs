@@ -100,6 +100,10 @@ pub fn pursue(project: &Project, flags: &RunFlags, mut wish: Wish) -> Result<Ove
             Some(Status::Planned) if wish.fits(&last) && same_kind && wish.job.is_none() => {
                 return session.resume(&run, Resumption::Continued, Vec::new());
             }
+            // `clk plan` after `clk cast` shows what is paid for already.
+            Some(Status::Planned) if wish.fits(&last) && same_kind && flags.overrides().is_empty() => {
+                return Ok(Over(last));
+            }
             Some(Status::Planned) => {}
             Some(status) if status.is_final() => {
                 let head = Repo::existing(project.root())?.and_then(|repo| repo.head().ok());

@@ -22,7 +22,7 @@ use crate::{
     error::usage,
     events::{
         Draft, Envelope, Event, Idea, Job, Party, Receiver, Resumption, Role, RunId, RunSpec, Seq, Settings, Status,
-        StopWhen, codec::Redact, store::Store,
+        StopWhen, Time, codec::Redact, store::Store,
     },
     faults,
     kernel::State,
@@ -130,8 +130,13 @@ impl<'a> Session<'a> {
         let layout = &self.project.layout;
         let store = Store::open(&layout.log(run), self.redactor()).map_err(advise)?;
         let (mut screen, mut versions) = (Screen::new(self.flags), edits::Versions::default());
+        let mut last_worked = Time::default();
         store
             .read(|envelope| {
+                // A stop or an undo can be logged long after the crash, and is no sign of life.
+                if !matches!(envelope.event, Event::StopOrdered(_) | Event::Undone { .. }) {
+                    last_worked = envelope.at;
+                }
                 screen.recall(&envelope);
                 versions.apply(&envelope);
             })
@@ -143,7 +148,7 @@ impl<'a> Session<'a> {
 
         self.end_survivors()?;
         let last_alive =
-            self.lock.last_alive().filter(|alive| *alive >= state.started).unwrap_or_default().max(state.now);
+            self.lock.last_alive().filter(|alive| *alive >= state.started).unwrap_or_default().max(last_worked);
         let crashed_at = state.ended.is_none().then_some(last_alive);
         if let Some(repo) = Repo::existing(&layout.root)? {
             let since = state.open_requests().map(|open| open.at).min().unwrap_or(state.now);
@@ -171,6 +176,9 @@ impl<'a> Session<'a> {
         let sandbox = self.check(&settings, state.roster.values().map(|role| &**role))?;
 
         files::replace(&layout.current(), run.as_bytes())?;
+        // What was said to the run while it was down must not lose a race with its first prompt.
+        let (letters, told): (Vec<_>, Vec<_>) = inbox::waiting(layout).into_iter().unzip();
+        let said = told.into_iter().map(Event::from).chain(said);
         let events =
             [Event::Resumed { how, settings: settings.into(), last_alive }].into_iter().chain(edits).chain(said);
         let seal =
@@ -182,6 +190,7 @@ impl<'a> Session<'a> {
             .context("cannot append to the run's log")?
             .iter()
             .for_each(|envelope| screen.show(envelope));
+        letters.iter().try_for_each(|letter| files::remove(letter))?;
         faults::point("resumed")?;
         self.drive(store, screen, sandbox)
     }

@@ -17,7 +17,7 @@ use super::{
 };
 use crate::{
     events::{Event, StopWhen},
-    workspace::{lock, process},
+    workspace::{files, lock, process},
 };
 
 /// Children get KILL after 3 s. A run that is still there after this is stuck, and is killed too.
@@ -36,9 +36,13 @@ pub struct Args {
 pub fn run(project: &Project, args: Args) -> Result<()> {
     let layout = &project.layout;
     if args.after_iteration && project.is_live() {
-        say::await_receipt(project, &inbox::post(layout, &Letter::StopAfterStep)?);
-        print("The run will stop when its current step has finished.");
-        return Ok(());
+        let letter = inbox::post(layout, &Letter::StopAfterStep)?;
+        if say::await_receipt(project, &letter) {
+            print("The run will stop when its current step has finished.");
+            return Ok(());
+        }
+        // The run has ended first, and the order is not meant for the next.
+        files::remove(&letter)?;
     }
     let holder = lock::holder(&layout.lock());
     if let Some(pid) = holder {

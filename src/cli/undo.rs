@@ -4,7 +4,7 @@ use anyhow::Result;
 
 use super::{Project, print, project::fold};
 use crate::{
-    actors::{now, projector},
+    actors::now,
     error::usage,
     events::{Change, Ending, Event, TaskId},
     kernel::list,
@@ -58,6 +58,5 @@ pub fn run(project: &Project, Args {}: Args) -> Result<()> {
         landing.head.short(),
         list(changes.iter().map(|change| &change.path))
     ));
-    project.append(&run, Event::Undone { task, landing })?;
-    projector::restore(&project.layout).map(drop)
+    project.append(&run, Event::Undone { task, landing })
 }

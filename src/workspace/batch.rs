@@ -1,6 +1,9 @@
 //! A step of file actions: planned in memory, then written all or not at all.
 
-use std::collections::BTreeMap;
+use std::{
+    collections::BTreeMap,
+    panic::{catch_unwind, resume_unwind},
+};
 
 use anyhow::{Context, Result};
 
@@ -91,7 +94,7 @@ fn require_seen(path: &RelPath, file: &File, edit: &FileEdit, seen: Option<&Dige
 
 /// Safe to redo: each file ends as logged, whether or not it was written before.
 pub fn write(repo: &Repo, changes: &[Change], redoing: bool) -> Result<Outcome> {
-    let root = repo.root();
+    let (root, changes) = (repo.root(), files::in_order(changes.to_vec()));
     let on_disk: Vec<_> = changes.iter().map(|change| files::read(root, &change.path).ok()).collect();
     let is = |found: &Option<Option<File>>, expected: &Option<File>| found.as_ref() == Some(expected);
     let moved =
@@ -110,14 +113,23 @@ pub fn write(repo: &Repo, changes: &[Change], redoing: bool) -> Result<Outcome> 
         .map(|(change, _)| change)
         .collect();
     for (done, change) in due.iter().enumerate() {
-        match files::put(root, &change.path, change.after.as_ref()).and_then(|()| faults::point("file written")) {
-            Ok(()) => {}
-            Err(error) if files::is_out_of_space(&error) => {
+        let put = || files::put(root, &change.path, change.after.as_ref()).and_then(|()| faults::point("file written"));
+        let take_back = |written: &[&Change]| {
+            written.iter().rev().try_for_each(|change| files::put(root, &change.path, change.before.as_ref()))
+        };
+        match catch_unwind(put) {
+            Ok(Ok(())) => {}
+            Ok(Err(error)) if files::is_out_of_space(&error) => {
                 return Err(error).with_context(|| format!("cannot write {}", change.path));
             }
-            Err(error) => {
-                due[..done].iter().try_for_each(|change| files::put(root, &change.path, change.before.as_ref()))?;
+            Ok(Err(error)) => {
+                take_back(&due[..done])?;
                 return Ok(rejected(format!("{} cannot be written: {error}.", change.path)));
+            }
+            // If the request is given up, the log will know nothing of these files.
+            Err(panic) => {
+                take_back(&due[..=done])?;
+                resume_unwind(panic)
             }
         }
     }

@@ -1,6 +1,9 @@
 //! Running a command, and accounting for what it did to the tree.
 
-use std::{path::Path, time::Duration};
+use std::{
+    path::{Path, PathBuf},
+    time::Duration,
+};
 
 use anyhow::Result;
 use tokio::task::block_in_place;
@@ -53,7 +56,7 @@ impl Execution {
         self.with_repo(|repo| match finished {
             Finished::Cancelled => cut_off(repo, &self.guard, &self.command.before, &self.stamp, None),
             Finished::Ran { exit, output } => {
-                let found = changes(repo, &self.command.before, &self.stamp, None, &mut remarks)?;
+                let found = changes(repo, &self.guard, &self.command.before, &self.stamp, None, &mut remarks)?;
                 let mut report = account(repo, &self.guard, &self.stamp, found, (exit, output), remarks)?;
                 report.changes.retain(|change| match self.command.kind {
                     CommandKind::Work => true,
@@ -122,12 +125,13 @@ impl Execution {
 /// What changed since `before`. After a crash, what changed later than `until` is the owner's.
 fn changes(
     repo: &Repo,
+    guard: &Guard,
     before: &Snapshot,
     stamp: &Stamp,
     until: Option<Time>,
     remarks: &mut Vec<String>,
 ) -> Result<Vec<Change>> {
-    remarks.extend(repo.take_back_commits(before, stamp)?);
+    remarks.extend(repo.take_back_commits(&guard.branch, before, stamp)?);
     let mut changes = repo.changes_since(before, remarks)?;
     changes.retain(|change| until.is_none_or(|until| files::changed_by_run(&repo.root().join(&*change.path), until)));
     Ok(changes)
@@ -142,25 +146,30 @@ fn account(
     (exit, output): (Exit, String),
     mut remarks: Vec<String>,
 ) -> Result<CommandReport> {
-    let (mut changes, mut forbidden) = (Vec::new(), Vec::new());
-    for change in found {
-        if let Some(why) = guard.taboo(repo, &change) {
-            remarks.push(format!("Not committed: {why}"));
-        } else if let Some(why) = guard.violation(repo, &change)? {
+    let mut violated = Vec::new();
+    for change in &found {
+        if let Some(why) = guard.violation(repo, change)? {
             remarks.push(format!("Restored: {why}"));
-            forbidden.push(change);
-        } else {
-            changes.push(change);
+            violated.push(PathBuf::from(&*change.path));
         }
     }
-    repo.set_aside(&forbidden, stamp)?;
-    let exit = if forbidden.is_empty() { exit } else { Exit::Refused };
+    // With a protected file goes whatever has taken its place or its folder's.
+    let (forbidden, mut changes): (Vec<_>, Vec<_>) = found.into_iter().partition(|change| {
+        violated.iter().any(|path| path.starts_with(&*change.path) || Path::new(&*change.path).starts_with(path))
+    });
+    let (keepable, unkeepable): (Vec<_>, Vec<_>) =
+        forbidden.into_iter().partition(|change| guard.taboo(repo, change).is_none());
+    unkeepable.iter().try_for_each(|change| files::put(repo.root(), &change.path, change.before.as_ref()))?;
+    repo.set_aside(&keepable, stamp)?;
+    changes
+        .retain(|change| guard.taboo(repo, change).map(|why| remarks.push(format!("Not committed: {why}"))).is_none());
+    let exit = if violated.is_empty() { exit } else { Exit::Refused };
     Ok(CommandReport { exit, output: output.into(), changes, remarks: remarks.into_iter().map(Text::from).collect() })
 }
 
 /// Sets aside what a command had half made.
 pub fn cut_off(repo: &Repo, guard: &Guard, before: &Snapshot, stamp: &Stamp, until: Option<Time>) -> Result<Outcome> {
-    let mut changes = changes(repo, before, stamp, until, &mut Vec::new())?;
+    let mut changes = changes(repo, guard, before, stamp, until, &mut Vec::new())?;
     changes.retain(|change| guard.taboo(repo, change).is_none());
     Ok(Outcome::CutOff { kept_as: repo.set_aside(&changes, stamp)? })
 }
@@ -171,7 +180,7 @@ pub fn collect(repo: &Repo, guard: &Guard, edits: &Edits, stamp: &Stamp, cap: u3
         return cut_off(repo, guard, &edits.before, stamp, edits.until);
     }
     let mut remarks = Vec::new();
-    let found = changes(repo, &edits.before, stamp, edits.until, &mut remarks)?;
+    let found = changes(repo, guard, &edits.before, stamp, edits.until, &mut remarks)?;
     if found.len() > cap as usize {
         cut_off(repo, guard, &edits.before, stamp, edits.until)?;
         let reason = format!(

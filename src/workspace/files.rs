@@ -11,15 +11,30 @@ use std::{
     path::Path,
 };
 
-use crate::events::{File, FileMode, RelPath, Time};
+use crate::events::{Change, File, FileMode, RelPath, Time};
 
 /// The largest file that agents can read or change, and that the log holds.
 pub const MAX_FILE_BYTES: u64 = 16 << 20;
 /// Always the same name, so that a redo replaces what a crash left behind.
 pub(super) const TEMPORARY: &str = ".clk-tmp";
 
+/// As for git, nothing is behind a link: what lies there has another path, perhaps outside the project.
+fn is_behind_link(root: &Path, path: &RelPath) -> bool {
+    path.match_indices('/').any(|(end, _)| root.join(&path[..end]).is_symlink())
+}
+
+/// Deletions first, because a file may have to give way to a folder of its name, or a folder to a file.
+pub fn in_order(changes: impl IntoIterator<Item = Change>) -> Vec<Change> {
+    let mut changes = Vec::from_iter(changes);
+    changes.sort_by_key(|change| change.after.is_some());
+    changes
+}
+
 /// `None` if nothing is there, or a folder.
 pub fn read(root: &Path, path: &RelPath) -> io::Result<Option<File>> {
+    if is_behind_link(root, path) {
+        return Ok(None);
+    }
     let path = root.join(&**path);
     let metadata = match path.symlink_metadata() {
         Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => return Ok(None),
@@ -40,8 +55,14 @@ pub fn read(root: &Path, path: &RelPath) -> io::Result<Option<File>> {
 
 /// Replaces or deletes the file in one step.
 pub fn put(root: &Path, path: &RelPath, file: Option<&File>) -> io::Result<()> {
+    if is_behind_link(root, path) {
+        return file.map_or(Ok(()), |_| Err(io::Error::other(format!("a folder of {path} has become a link"))));
+    }
     let target = root.join(&**path);
     let Some(file) = file else {
+        if target.is_dir() && !target.is_symlink() {
+            return Ok(());
+        }
         remove(&target)?;
         // As git does, take away the folders that this leaves empty.
         target.ancestors().skip(1).take_while(|folder| *folder != root).find(|folder| fs::remove_dir(folder).is_err());

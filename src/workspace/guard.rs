@@ -9,12 +9,14 @@ use super::{
     protected::{self, Protection},
     secrets::Secrets,
 };
-use crate::events::{Change, File, REDACTION_MARK, RelPath, Survey, Text, settings::GateSettings};
+use crate::events::{Change, File, REDACTION_MARK, RefName, RelPath, Survey, Text, settings::GateSettings};
 
 pub struct Guard {
     protection: Protection,
     survey: Arc<Survey>,
     pub(super) secrets: Secrets,
+    /// The run's, which is not the survey's after a fork.
+    pub(super) branch: RefName,
 }
 
 impl Guard {
@@ -23,9 +25,11 @@ impl Guard {
         settings: &GateSettings,
         released: &[Text],
         survey: Arc<Survey>,
+        branch: RefName,
         secrets: Secrets,
     ) -> Result<Self> {
-        Ok(Self { protection: Protection::new(gate, &settings.protect, &settings.allow, released)?, survey, secrets })
+        let protection = Protection::new(gate, &settings.protect, &settings.allow, released)?;
+        Ok(Self { protection, survey, secrets, branch })
     }
 
     pub(super) fn survey(&self) -> &Survey {

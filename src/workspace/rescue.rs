@@ -34,17 +34,25 @@ pub(super) fn shelter_state(layout: &Layout, repo: &Repo) -> Result<()> {
     Ok(())
 }
 
-/// Puts back what is missing, and clears the shelter.
-pub fn restore_state(layout: &Layout, repo: &Repo) -> Result<()> {
+/// Puts back what is missing, if there is a shelter. That is safe beside a live run.
+pub fn bring_back(layout: &Layout, repo: &Repo) -> Result<bool> {
     let shelter = shelter(repo);
     if !shelter.exists() {
-        return Ok(());
+        return Ok(false);
     }
     layout.create()?;
     for file in files_under(&shelter) {
         link(&file, &shelter, &layout.path("")).context("cannot bring back the log")?;
     }
-    Ok(fs::remove_dir_all(shelter)?)
+    Ok(true)
+}
+
+/// Also clears the shelter, which only the lock's holder may.
+pub fn restore_state(layout: &Layout, repo: &Repo) -> Result<()> {
+    if bring_back(layout, repo)? {
+        fs::remove_dir_all(shelter(repo))?;
+    }
+    Ok(())
 }
 
 fn files_under(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {

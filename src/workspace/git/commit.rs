@@ -28,6 +28,7 @@ impl Repo {
         if landing.commits.is_empty() {
             let mut index = self.git.index()?;
             index.read(false)?;
+            let known_tree = self.find(known).and_then(|known| Ok(known.tree()?));
             let (mut staged, mut unsaved, mut work) = (Vec::new(), Vec::new(), Vec::new());
             for change in &changes {
                 let (path, committed) = (&change.path, entry_in(&tree, &change.path));
@@ -41,7 +42,8 @@ impl Repo {
                 ) {
                     staged.push((path, Some((id, mode))));
                 }
-                if after != committed {
+                // The owner can have committed the agent's version meanwhile, and then `before` is not theirs.
+                if after != committed || known_tree.as_ref().is_ok_and(|tree| entry_in(tree, path) == committed) {
                     unsaved.push((path, before));
                 }
                 work.push((path, after));

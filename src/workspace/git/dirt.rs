@@ -3,14 +3,14 @@
 use std::{collections::BTreeMap, path::Path};
 
 use anyhow::Result;
-use git2::{Status, StatusOptions};
+use git2::{IndexEntryExtendedFlag, IndexEntryFlag, ObjectType, Oid, Status, StatusOptions};
 
 use super::{
     Repo, Stamp,
     objects::{entry_in, oid},
 };
 use crate::{
-    events::{BlobId, Change, Dirty, RelPath, Snapshot},
+    events::{BlobId, Change, Dirty, RefName, RelPath, Snapshot},
     workspace::{files, process::AGENT_COMMITTER, secrets::Secrets},
 };
 
@@ -29,15 +29,36 @@ impl Repo {
 
     /// Files that are untracked, staged or changed.
     pub(super) fn dirty_paths(&self) -> Result<Vec<RelPath>> {
-        // Build tools mark their output folders, whatever these are called.
+        let tree = self.head_tree().ok();
+        // Build tools mark their output folders, whatever these are called. A mark hides no committed folder.
         let is_output = |folder: &Path| {
             !folder.as_os_str().is_empty()
                 && ["CACHEDIR.TAG", "pyvenv.cfg"].iter().any(|mark| self.root.join(folder).join(mark).exists())
+                && tree.as_ref().is_none_or(|tree| tree.get_path(folder).is_err())
         };
         let mut paths =
             self.scan(StatusOptions::new().include_untracked(true).recurse_untracked_dirs(true), |_| true)?;
         paths.retain(|path| !path.ends_with('/') && !Path::new(&**path).ancestors().skip(1).any(is_output));
+        paths.extend(self.changed_unwatched()?);
+        paths.sort();
+        paths.dedup();
         Ok(paths)
+    }
+
+    /// Files that differ from the index, which tells git not to look at them.
+    fn changed_unwatched(&self) -> Result<Vec<RelPath>> {
+        let index = self.git.index()?;
+        let unwatched = index.iter().filter(|entry| {
+            IndexEntryFlag::from_bits_truncate(entry.flags).is_valid()
+                || IndexEntryExtendedFlag::from_bits_truncate(entry.flags_extended).is_skip_worktree()
+        });
+        let changed = unwatched.filter_map(|entry| {
+            let path = RelPath::new(String::from_utf8(entry.path).ok()?);
+            // In a sparse checkout they are absent.
+            let file = files::read(&self.root, &path).ok()??;
+            (Oid::hash_object(ObjectType::Blob, &file.content).ok()? != entry.id).then_some(path)
+        });
+        Ok(changed.collect())
     }
 
     /// Ignored files and whole ignored folders, the latter ending in `/`.
@@ -79,6 +100,7 @@ impl Repo {
             };
             // A power cut can have taken the snapshot's copy. The file is the owner's then.
             let Ok(before) = self.file_of(entry) else { continue };
+            let before = before.map(|file| if state.is_none() { self.as_checked_out(&path, file) } else { file });
             match files::read(&self.root, &path) {
                 Ok(after) if after == before => {}
                 Ok(after) => {
@@ -98,22 +120,22 @@ impl Repo {
         Ok(changes)
     }
 
-    /// Where `.git` is writable, a command can commit or reset. The branch goes back, and the files count as its changes.
-    pub fn take_back_commits(&self, before: &Snapshot, stamp: &Stamp) -> Result<Option<String>> {
-        if self.head()? == before.head {
-            return Ok(None);
-        }
-        let moved_by_agent = self
-            .git
-            .reflog("HEAD")?
-            .get(0)
-            .is_some_and(|entry| entry.committer().name_bytes() == AGENT_COMMITTER.as_bytes());
-        if !moved_by_agent {
+    fn was_moved_by_agent(&self) -> Result<bool> {
+        let reflog = self.git.reflog("HEAD")?;
+        Ok(reflog.get(0).is_some_and(|entry| entry.committer().name_bytes() == AGENT_COMMITTER.as_bytes()))
+    }
+
+    /// Where `.git` is writable, a command can switch branches, commit or reset.
+    /// HEAD goes back, and the files count as the command's changes.
+    pub fn take_back_commits(&self, branch: &RefName, before: &Snapshot, stamp: &Stamp) -> Result<Option<String>> {
+        let has_left = self.branch()?.as_ref() != Some(branch);
+        if (self.head()? == before.head && !has_left) || !self.was_moved_by_agent()? {
             return Ok(None);
         }
         let (moved, paths) = (oid(&self.head()?)?, self.paths_changed_since(&before.head)?);
         self.keep(moved, stamp)?;
-        self.git.head()?.set_target(oid(&before.head)?, "clk: the harness commits")?;
+        self.git.reference(branch, oid(&before.head)?, true, "clk: the harness commits")?;
+        self.git.set_head(branch)?;
         self.sync_index(&paths)?;
         Ok(Some("The command moved HEAD, and clk moved it back: the harness does the committing".to_owned()))
     }

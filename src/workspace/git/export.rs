@@ -46,7 +46,9 @@ impl Repo {
         for (path, file) in survey.uncommitted_originals.iter().filter(|(path, _)| is_absent(path)) {
             files::put(folder, path, Some(file))?;
         }
-        changes.iter().try_for_each(|change| files::put(folder, &change.path, change.after.as_ref()))?;
+        files::in_order(changes.to_vec())
+            .iter()
+            .try_for_each(|change| files::put(folder, &change.path, change.after.as_ref()))?;
         let ignored = self.ignored_paths()?;
         let environment = ignored
             .iter()

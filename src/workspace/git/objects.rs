@@ -92,6 +92,24 @@ impl Repo {
         Ok(Some((writer.commit()?, file.mode)))
     }
 
+    /// The other way: a committed file as a checkout writes it.
+    pub(super) fn as_checked_out(&self, path: &RelPath, file: File) -> File {
+        let attribute = |name| self.git.get_attr(Path::new(&**path), name, Default::default()).ok().flatten();
+        let converts = attribute("eol").map_or_else(
+            || self.git.config().and_then(|config| config.get_bool("core.autocrlf")).unwrap_or(false),
+            |eol| eol == "crlf",
+        );
+        let is_text = git2::AttrValue::from_string(attribute("text")) != git2::AttrValue::False;
+        if !converts || !is_text || file.mode == FileMode::Symlink || memchr::memchr2(0, b'\r', &file.content).is_some()
+        {
+            return file;
+        }
+        File {
+            content: file.content.split(|byte| *byte == b'\n').collect::<Vec<_>>().join(&b"\r\n"[..]).into(),
+            ..file
+        }
+    }
+
     pub(super) fn tree_with<'a>(
         &'a self,
         base: Option<&git2::Commit<'a>>,

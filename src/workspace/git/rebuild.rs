@@ -35,6 +35,8 @@ pub struct Rebuild<'a> {
     swept: bool,
     requests: BTreeMap<RequestId, Effect>,
     files: BTreeMap<RelPath, Versions>,
+    /// The blobs that commits have replaced.
+    superseded: BTreeMap<RelPath, BTreeSet<Option<Oid>>>,
 }
 
 #[derive(Default)]
@@ -55,6 +57,7 @@ impl<'a> Rebuild<'a> {
             swept: false,
             requests: BTreeMap::new(),
             files: BTreeMap::new(),
+            superseded: BTreeMap::new(),
         }
     }
 
@@ -122,6 +125,10 @@ impl<'a> Rebuild<'a> {
     }
 
     fn recreate(&mut self, commit: &Commit) -> Result<()> {
+        for Change { path, before, .. } in &commit.changes {
+            let blob = before.as_ref().map(|file| Oid::hash_object(ObjectType::Blob, &file.content)).transpose()?;
+            self.superseded.entry(path.clone()).or_default().insert(blob);
+        }
         let git = &self.repo.git;
         let is_whole = self.repo.find(&commit.id).and_then(|found| Ok(found.tree()?)).is_ok_and(|tree| {
             commit
@@ -169,7 +176,9 @@ impl<'a> Rebuild<'a> {
             .ok()
             .filter(|head| repo.git.find_commit(*head).and_then(|head| head.tree()).is_ok());
         let reverting = self.requests.values().any(|effect| matches!(effect, Effect::Revert { .. }));
-        let behind = actual.is_none_or(|actual| actual != expected && self.heads.contains(&actual) && !reverting);
+        let is_past =
+            |actual| self.heads.contains(&actual) || repo.git.graph_descendant_of(expected, actual).unwrap_or(false);
+        let behind = actual.is_none_or(|actual| actual != expected && is_past(actual) && !reverting);
         if behind {
             self.point(branch, expected)?;
         }
@@ -196,7 +205,21 @@ impl<'a> Rebuild<'a> {
         if mended {
             repo.sync_index(self.files.keys())?;
         }
+        let stale = if crashed_at.is_some() { self.stale_in_index()? } else { Vec::new() };
+        if !stale.is_empty() {
+            repo.sync_index(stale)?;
+        }
         Ok(mended)
+    }
+
+    /// Paths that the index has as they were before one of the log's commits, and the disk as HEAD has them.
+    fn stale_in_index(&self) -> Result<Vec<&RelPath>> {
+        let (repo, index, head) = (self.repo, self.repo.git.index()?, self.repo.head()?);
+        let is_stale = |(path, superseded): &(&RelPath, &BTreeSet<Option<Oid>>)| {
+            superseded.contains(&index.get_path(Path::new(&***path), 0).map(|entry| entry.id))
+                && files::read(&repo.root, path).is_ok_and(|found| repo.file_at(&head, path).ok() == Some(found))
+        };
+        Ok(self.superseded.iter().filter(is_stale).map(|(path, _)| path).collect())
     }
 }
 

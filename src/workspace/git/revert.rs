@@ -19,9 +19,9 @@ impl Repo {
     pub fn revert(&self, commits: &[CommitId], changes: &[Change], stamp: &Stamp, known: &CommitId) -> Result<Outcome> {
         let attempt = commits.iter().map(|commit| self.find(commit)).collect::<Result<Vec<_>>>()?;
         let kept_as = attempt.last().map(|last| self.keep(last.id(), stamp)).transpose()?;
-        for change in changes {
-            if files::read(&self.root, &change.path).is_ok_and(|found| found == change.after) {
-                files::put(&self.root, &change.path, change.before.as_ref())?;
+        for change in files::in_order(changes.iter().map(Change::reversed)) {
+            if files::read(&self.root, &change.path).is_ok_and(|found| found == change.before) {
+                files::put(&self.root, &change.path, change.after.as_ref())?;
                 faults::point("file reverted")?;
             }
         }
@@ -76,13 +76,8 @@ impl Repo {
             Authorship::Run,
         )?;
         let kept_as = self.keep(commit, stamp)?;
-        // Deletions first, because a folder may have to give way to a file.
-        for change in changes
-            .iter()
-            .filter(|change| change.before.is_none())
-            .chain(changes.iter().filter(|change| change.before.is_some()))
-        {
-            files::put(&self.root, &change.path, change.before.as_ref())?;
+        for change in files::in_order(changes.iter().map(Change::reversed)) {
+            files::put(&self.root, &change.path, change.after.as_ref())?;
             faults::point("file set aside")?;
         }
         Ok(Some(kept_as))

@@ -1,0 +1,165 @@
+//! Kills, full disks and panics, each followed by one command and compared with an undisturbed run.
+
+use std::{collections::BTreeMap, thread, time::Duration};
+
+use crate::{
+    rig::*,
+    story::{self, RUN, UNDISTURBED, assert_as_if_undisturbed},
+};
+
+/// The points by number. Of a place that is passed often, `most` visits, evenly spread.
+fn points(most: usize) -> Vec<(usize, &'static str)> {
+    let mut visits = BTreeMap::<_, Vec<_>>::new();
+    (1..)
+        .zip(&UNDISTURBED.points)
+        .for_each(|(number, place)| visits.entry(place).or_default().push((number, &**place)));
+    let spread = |all: Vec<_>| {
+        let step = all.len().div_ceil(most);
+        all.into_iter().skip(step / 2).step_by(step)
+    };
+    visits.into_values().flat_map(spread).collect()
+}
+
+fn kill_at(points: Vec<(usize, &str)>) {
+    println!("{} crash points", points.len());
+    each(points, |(number, _)| {
+        let project = story::project();
+        // Batching varies, so a run may have fewer points than the last number.
+        let ended = project.clk_with_fault(&format!("kill:{number}"), RUN);
+        assert!(
+            ended.code == KILLED || (ended.code == 0 && number * 10 > UNDISTURBED.points.len() * 8),
+            "{}",
+            ended.text()
+        );
+        project.clk(RUN).exits(0);
+        assert_as_if_undisturbed(&project);
+    });
+}
+
+#[test]
+#[ignore = "takes minutes: cargo test --test e2e -- --ignored every_point"]
+fn a_kill_at_every_point_changes_nothing() {
+    kill_at(points(usize::MAX));
+}
+
+#[test]
+fn a_kill_at_each_kind_of_point_changes_nothing() {
+    kill_at(points(2));
+}
+
+#[test]
+fn kills_during_resumes_change_nothing() {
+    let project = story::project();
+    project.clk_with_fault(&format!("kill:{}", story::point("file written", 1)), RUN).exits(KILLED);
+    // Each process gets one point further than the last.
+    let ends = (1..).map(|nth| project.clk_with_fault(&format!("kill:{nth}"), &["resume"]));
+    ends.into_iter().find(|ended| ended.code != KILLED).unwrap().exits(0);
+    assert_as_if_undisturbed(&project);
+}
+
+#[test]
+fn real_kills_at_random_moments_change_nothing() {
+    each(sandboxes(), |mode| {
+        let project = story::project().sandbox(mode);
+        // The pauses only scatter the kills. Nothing is asserted of them.
+        for pause in (1..).map(|round: u64| round * 5 + round * 7919 % 97) {
+            let running = project.start(RUN);
+            thread::sleep(Duration::from_millis(pause));
+            let ended = running.kill();
+            if ended.code != KILLED {
+                ended.exits(0);
+                break;
+            }
+        }
+        assert_as_if_undisturbed(&project);
+        wait_until("the children to end", || project.processes() == 0);
+    });
+}
+
+#[test]
+fn a_full_disk_halts_the_run_until_it_is_resumed() {
+    each(points(1), |(number, _)| {
+        let project = story::project();
+        let ended = project.clk_with_fault(&format!("full:{number}"), RUN);
+        if ended.code != 0 || *number < UNDISTURBED.points.len() * 8 / 10 {
+            ended.exits(1).says("no storage space");
+        }
+        project.clk(RUN).exits(0);
+        assert_as_if_undisturbed(&project);
+    });
+}
+
+#[test]
+fn an_actor_that_panics_is_restarted() {
+    let places = ["journal", "appended", "conductor", "watchdog", "projector", "courier", "prompter", "applier"];
+    let more = ["committer", "chief", "clerk", "file written", "branch moved", "command ran", "file reverted"];
+    each(places.into_iter().chain(more), |place| {
+        let project = story::project();
+        let nth = UNDISTURBED.points.iter().filter(|at| at == place).count().div_ceil(2);
+        project.clk_with_fault(&format!("panic:{place}:{nth}:1"), RUN).exits(0);
+        assert_eq!(of_kind(&project.events(), "actor_restarted").count(), 1);
+        let located = regex::Regex::new(r"\[src/\S+:\d+\] .*panic.*injected fault").unwrap();
+        // The projector's place lies after the run's end, when the log takes no more errors.
+        assert!(*place == "projector" || located.is_match(&project.text(".clk/logs/session.log")));
+        assert_as_if_undisturbed(&project);
+    });
+}
+
+#[test]
+fn an_actor_that_keeps_panicking_fails_the_request_and_not_the_run() {
+    each(["prompter", "engineer", "applier", "file written"], |place| {
+        let project = Project::empty();
+        project.model.script(|call| match &*call.agent {
+            "chief" => role("engineer", "Try again."),
+            _ => append("a.txt", "a") + &append("b.txt", "b") + &append("c.txt", "c") + &append("d.txt", "d"),
+        });
+        project.clk_with_fault(&format!("panic:{place}:1:3"), &project.one_stage(&[])).exits(0);
+        assert_eq!(outcomes(&project.events(), "broke").count(), 1);
+        assert_eq!((&*project.committed("a.txt"), &*project.status()), ("a", ""));
+        project.assert_log_is_the_truth();
+    });
+}
+
+#[test]
+fn a_committer_that_keeps_panicking_halts_the_run_until_it_is_resumed() {
+    let project = Project::empty();
+    project.model.replies([write("a.txt", "a")]);
+    project.clk_with_fault("panic:committer:2:1000", &project.one_stage(&[])).exits(1).says("panicked");
+    project.clk(&["resume"]).exits(0);
+    assert_eq!((&*project.committed("a.txt"), project.model.calls().len()), ("a", 1));
+}
+
+#[test]
+fn a_first_run_survives_a_kill_while_it_makes_the_repository() {
+    let begin = |fault: &str| {
+        let project = Project::empty().sandbox("off");
+        project.put("mine.txt", "mine\n");
+        project.model.script(|_| append("mine.txt", "more"));
+        project.clk_with_fault(fault, &project.one_stage(&[]));
+        project
+    };
+    let points = begin("count:../points").text("../points");
+    each(1..=points.lines().position(|place| place == "effect done").unwrap() + 2, |number| {
+        let project = begin(&format!("kill:{number}"));
+        project.clk(&project.one_stage(&[])).exits(0);
+        assert_eq!(project.committed("mine.txt"), "mine\nmore");
+        assert_eq!((&*project.git(&["rev-list", "--count", "HEAD"]), &*project.status()), ("2", ""));
+    });
+}
+
+#[test]
+fn what_the_owner_does_between_a_crash_and_its_resume_survives() {
+    let project = Project::with(&[("mine.txt", "one\n")]);
+    project.model.script(|_| run("echo x >> half.txt; until test -e go; do sleep 0.02; done") + DONE);
+    let running = project.start(&project.one_stage(&[]));
+    project.wait_for_file("half.txt");
+    running.kill();
+    assert_eq!(project.run_status(), "crashed");
+    project.outlast_the_grace();
+    project.put("mine.txt", "two\n");
+    project.git(&["commit", "-qm", "Mine", "mine.txt"]);
+    project.put("go", "");
+    project.clk(&["run"]).exits(0);
+    assert_eq!([project.committed("half.txt"), project.committed("mine.txt"), project.status()], ["x", "two", "?? go"]);
+    assert_eq!(project.model.calls().len(), 1);
+}

@@ -1,0 +1,156 @@
+//! An OpenAI-compatible server that answers from a script, and the words of such scripts.
+
+use std::{
+    io::Write,
+    sync::{Arc, Mutex},
+    thread,
+};
+
+use serde_json::{Value, json};
+use tiny_http::{Request, Server};
+
+pub const DONE: &str = "ACTION: done\nEND_ACTION\n";
+pub const BLOCKED: &str = "ACTION: blocked\nREASON: out of ideas\nEND_ACTION\n";
+pub const ACCEPT: &str = "VERDICT: accept\n";
+/// A script's way to leave a call unanswered.
+pub const SILENCE: &str = "(silence)";
+
+pub fn write(path: &str, content: &str) -> String {
+    format!("ACTION: write\nPATH: {path}\nCONTENT:\n{content}\nEND_ACTION\n")
+}
+
+pub fn append(path: &str, content: &str) -> String {
+    format!("ACTION: append\nPATH: {path}\nCONTENT:\n{content}\nEND_ACTION\n")
+}
+
+pub fn edit(path: &str, old: &str, new: &str) -> String {
+    format!("ACTION: edit\nPATH: {path}\nOLD:\n{old}\nNEW:\n{new}\nEND_ACTION\n")
+}
+
+pub fn delete(path: &str) -> String {
+    format!("ACTION: delete\nPATH: {path}\nEND_ACTION\n")
+}
+
+pub fn read(path: &str) -> String {
+    format!("ACTION: read\nPATH: {path}\nEND_ACTION\n")
+}
+
+pub fn run(command: &str) -> String {
+    format!("ACTION: run\nCMD: {command}\nEND_ACTION\n")
+}
+
+pub fn role(name: &str, prompt: &str) -> String {
+    format!("PROPOSE_ROLE: {name}\nROLE: Works as {name}\nPROMPT:\n{prompt}\nEND_ROLE\n")
+}
+
+pub fn plan(stages: Value) -> String {
+    format!("PROPOSE_WORKFLOW: engineering\nYAML:\n{}\nEND_WORKFLOW\n", json!({ "stages": stages }))
+}
+
+#[derive(Clone)]
+pub struct Call {
+    pub agent: String,
+    pub stage: String,
+    /// Earlier calls in this stage. A script that must outlast a crash goes by the prompt instead.
+    pub turn: usize,
+    pub prompt: String,
+}
+
+type Script = Arc<dyn Fn(&Call) -> String + Send + Sync>;
+
+#[derive(Default)]
+struct Desk {
+    script: Option<Script>,
+    calls: Vec<Call>,
+    bulletins: Vec<Value>,
+    unanswered: Vec<Request>,
+}
+
+pub struct Model {
+    server: Arc<Server>,
+    desk: Arc<Mutex<Desk>>,
+}
+
+impl Model {
+    pub fn start() -> Self {
+        let model = Self { server: Arc::new(Server::http("127.0.0.1:0").unwrap()), desk: Arc::default() };
+        let (server, desk) = (model.server.clone(), model.desk.clone());
+        thread::spawn(move || {
+            for request in server.incoming_requests() {
+                let desk = desk.clone();
+                thread::spawn(move || answer(request, &desk));
+            }
+        });
+        model
+    }
+
+    /// `/v1` is the model, `/hook` takes bulletins, and all else is broken.
+    pub fn url(&self, path: &str) -> String {
+        format!("http://{}{path}", self.server.server_addr())
+    }
+
+    pub fn script(&self, script: impl Fn(&Call) -> String + Send + Sync + 'static) {
+        self.desk.lock().unwrap().script = Some(Arc::new(script));
+    }
+
+    /// Every stage gets these replies and then gives up. The chief changes nothing.
+    pub fn replies<const N: usize>(&self, replies: [String; N]) {
+        self.script(move |call| match &*call.agent {
+            "chief" => "I would change nothing.".to_owned(),
+            _ => replies.get(call.turn).map_or(BLOCKED, |reply| reply).to_owned(),
+        });
+    }
+
+    pub fn calls(&self) -> Vec<Call> {
+        self.desk.lock().unwrap().calls.clone()
+    }
+
+    pub fn bulletins(&self) -> Vec<Value> {
+        self.desk.lock().unwrap().bulletins.clone()
+    }
+}
+
+impl Drop for Model {
+    fn drop(&mut self) {
+        self.server.unblock();
+    }
+}
+
+fn answer(mut request: Request, desk: &Mutex<Desk>) {
+    // A client that is killed sends half a request.
+    let Ok(body) = serde_json::from_reader::<_, Value>(request.as_reader()) else { return };
+    match request.url() {
+        "/v1/chat/completions" => {}
+        "/hook" => {
+            desk.lock().unwrap().bulletins.push(body);
+            return respond(request, "200 OK", "");
+        }
+        _ => return respond(request, "500 Broken", ""),
+    }
+    let header = |name| request.headers().iter().find(|header| header.field.equiv(name)).unwrap().value.to_string();
+    let (agent, stage) = (header("X-Clk-Agent"), header("X-Clk-Stage"));
+    let messages = body["messages"].as_array().unwrap().iter().map(|message| message["content"].as_str().unwrap());
+    let prompt = messages.collect::<Vec<_>>().join("\n");
+    let (call, script) = {
+        let mut desk = desk.lock().unwrap();
+        let call = Call { turn: desk.calls.iter().filter(|call| call.stage == stage).count(), agent, stage, prompt };
+        desk.calls.push(call.clone());
+        (call, desk.script.clone().unwrap())
+    };
+    let text = script(&call);
+    if text == SILENCE {
+        return desk.lock().unwrap().unanswered.push(request);
+    }
+    let chunk = json!({
+        "choices": [{ "delta": { "content": text }, "finish_reason": "stop" }],
+        "usage": { "prompt_tokens": 400, "completion_tokens": 50 },
+    });
+    respond(request, "200 OK", &format!("data: {chunk}\n\ndata: [DONE]\n\n"));
+}
+
+/// By hand, to close the connection: tiny_http's pool can starve behind those that are kept alive.
+fn respond(request: Request, status: &str, body: &str) {
+    let head = format!("Connection: close\r\nContent-Type: text/event-stream\r\nContent-Length: {}", body.len());
+    let mut writer = request.into_writer();
+    let _ = writer.write_all(format!("HTTP/1.1 {status}\r\n{head}\r\n\r\n{body}").as_bytes()).and(writer.flush());
+}
