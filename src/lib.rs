@@ -12,6 +12,7 @@ mod prompts;
 mod protocol;
 mod providers;
 mod trace;
+mod tui;
 mod workspace;
 
 /// Runs the `clk` command with this process's arguments.

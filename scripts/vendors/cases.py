@@ -11,6 +11,7 @@ from fnmatch import fnmatch
 from pathlib import Path
 from typing import Any
 
+from extension import EXTENSION_CASES
 from project import KEY, OTHER_KEY, Programs, Project, Run
 from server import RESET_S, Error, Reply
 
@@ -226,6 +227,7 @@ CASES: list[tuple[str, Case]] = [
     *((vendor, api) for vendor in ("claude", "codex", "gemini")),
     ("claude", silence),
     ("claude", mixed),
+    *(("pi", case) for case in EXTENSION_CASES),
 ]
 
 

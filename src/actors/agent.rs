@@ -36,7 +36,7 @@ impl Member for Agent {
 
 async fn ask(resources: &Resources, id: &RequestId, call: &Call) -> Outcome {
     sleep_until(call.not_before.unwrap_or_default()).await;
-    let on_text = |text: &str| drop(resources.stream.send((id.task.clone(), text.to_owned())));
+    let on_text = |text: &str| drop(resources.stream.send((id.clone(), text.to_owned())));
     match resources.providers.complete(Request { id, call, on_text: &on_text }).await {
         Ok(Completion { text, finish, usage }) => {
             let reply::Parsed { blocks, prose, faults } = reply::parse(&text, finish);

@@ -26,7 +26,7 @@ pub use supervisor::run;
 use tokio::sync::{broadcast, mpsc};
 
 use crate::{
-    events::{Envelope, Receiver, TaskId, Text, Time, store::Store},
+    events::{Envelope, Receiver, RequestId, Text, Time, store::Store},
     kernel::State,
     providers::Providers,
     workspace::{git::Stamp, guard::Guard, layout::Layout, process::Runner, secrets::Secrets},
@@ -52,7 +52,7 @@ pub struct Resources {
     /// Every committed batch, for the screen.
     pub audience: mpsc::UnboundedSender<Batch>,
     /// Replies as they arrive. These are not messages: the channel is lossy, and nothing is logged.
-    pub stream: broadcast::Sender<(TaskId, String)>,
+    pub stream: broadcast::Sender<(RequestId, String)>,
 }
 
 impl Resources {

@@ -59,6 +59,9 @@ pub struct RunFlags {
     /// Print each event as a line of JSON
     #[arg(long)]
     pub json: bool,
+    /// Leave the run going in the background, for `clk attach` to show
+    #[arg(long, conflicts_with = "json")]
+    pub detach: bool,
 }
 
 impl RunFlags {

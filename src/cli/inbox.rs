@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     actors::{Postbox, now},
-    events::{Event, StopWhen},
+    events::{Event, RequestId, StopWhen},
     workspace::{
         files,
         layout::{Layout, names_in},
@@ -21,6 +21,8 @@ pub const POLL: Duration = Duration::from_millis(100);
 pub enum Letter {
     Say(String),
     StopAfterStep,
+    /// Cancel this call, if it is still in flight. The kernel then asks again.
+    Abort(RequestId),
 }
 
 impl From<Letter> for Event {
@@ -28,6 +30,7 @@ impl From<Letter> for Event {
         match letter {
             Letter::Say(text) => Self::OwnerSaid { text: text.into() },
             Letter::StopAfterStep => Self::StopOrdered(StopWhen::AfterStep),
+            Letter::Abort(id) => Self::Cancelled { id },
         }
     }
 }
@@ -36,7 +39,9 @@ pub fn post(layout: &Layout, letter: &Letter) -> Result<PathBuf> {
     fs::create_dir_all(layout.inbox())?;
     let mut draft = tempfile::NamedTempFile::new_in(layout.inbox())?;
     serde_json::to_writer(&mut draft, letter)?;
-    let file = layout.inbox().join(format!("{}-{}.json", now().0, std::process::id()));
+    // The draft's random name keeps two letters of one millisecond apart.
+    let file =
+        layout.inbox().join(format!("{}{}.json", now().0, draft.path().file_name().unwrap_or_default().display()));
     draft.persist(&file)?;
     Ok(file)
 }
@@ -51,7 +56,8 @@ pub fn waiting(layout: &Layout) -> Vec<(PathBuf, Letter)> {
 pub async fn collect(layout: &Layout, postbox: &Postbox) -> Result<()> {
     loop {
         for (file, letter) in waiting(layout) {
-            if postbox.deliver(letter.into()).await {
+            let is_passing = matches!(letter, Letter::Abort(_));
+            if postbox.deliver(letter.into()).await || is_passing {
                 files::remove(&file)?;
             }
         }

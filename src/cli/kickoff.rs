@@ -6,10 +6,11 @@ use anyhow::{Context, Result};
 
 use super::{
     Project,
+    background::Invocation,
     flags::RunFlags,
-    idea,
+    idea, pilot,
     run::{Wish, pursue},
-    warn,
+    tui, warn,
 };
 use crate::{
     events::{Job, headline},
@@ -54,7 +55,14 @@ pub fn run(here: Project, args: Args) -> Result<ExitCode> {
     env.extend(args.project_name.map(|name| ("CLK_PROJECT_NAME".to_owned(), name)));
     let project = Project { layout: Layout { root: folder.canonicalize()? }, env };
     warn(format!("Building \"{}\" in {}", headline(&idea.title, 60), folder.display()));
-    let over = pursue(&project, &args.flags, Wish { idea: Some(idea), job: Some(Job::Build), new: true });
+    let code = if tui::fronts(&project, &args.flags) {
+        let (overrides, rest) = (args.flags.overrides(), ["--".to_owned(), args.idea]);
+        let run = ["run".to_owned()].into_iter().chain(pilot::as_args(&overrides)).chain(rest);
+        project.layout.create()?;
+        tui::front(&project, &args.flags, Invocation::new(&project, run))
+    } else {
+        pursue(&project, &args.flags, Wish { idea: Some(idea), job: Some(Job::Build), new: true }).map(Into::into)
+    };
     warn(format!("The project is in {}", folder.display()));
-    Ok(over?.into())
+    code
 }

@@ -26,7 +26,7 @@ pub struct Args {
     #[arg(long)]
     new: bool,
     #[command(flatten)]
-    flags: RunFlags,
+    pub flags: RunFlags,
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]

@@ -1,5 +1,7 @@
 //! The command line: a file for each command.
 
+mod attach;
+mod background;
 mod completions;
 mod configure;
 mod doctor;
@@ -12,6 +14,7 @@ mod inbox;
 mod init;
 mod kickoff;
 mod loops;
+mod pilot;
 mod project;
 mod providers;
 mod replay;
@@ -24,6 +27,8 @@ mod session;
 mod setup;
 mod status;
 mod stop;
+mod stream;
+mod tui;
 mod undo;
 
 use std::{
@@ -33,6 +38,7 @@ use std::{
 };
 
 use anyhow::Result;
+use background::Invocation;
 use clap::{CommandFactory, Parser, Subcommand};
 use project::Project;
 
@@ -64,6 +70,8 @@ enum Command {
     Loop(loops::Args),
     Kickoff(kickoff::Args),
     Resume(resume::Args),
+    Tui(tui::Args),
+    Attach(attach::Args),
     Stop(stop::Args),
     Say(say::Args),
     Status(status::Args),
@@ -97,8 +105,8 @@ enum Command {
 pub fn main() -> ExitCode {
     let Cli { directory, command } = Cli::parse();
     trace::install();
-    let dispatched =
-        std::panic::catch_unwind(move || Project::find(directory).and_then(|project| dispatch(project, command)));
+    let again = Invocation::again();
+    let dispatched = std::panic::catch_unwind(move || dispatch(Project::find(directory)?, command, again));
     match dispatched {
         Ok(Ok(code)) => code,
         Ok(Err(error)) => explain(&error),
@@ -113,9 +121,18 @@ pub fn main() -> ExitCode {
     }
 }
 
-fn dispatch(project: Project, command: Command) -> Result<ExitCode> {
+fn dispatch(project: Project, command: Command, again: Invocation) -> Result<ExitCode> {
     let done = |result: Result<()>| result.map(|()| ExitCode::SUCCESS);
     match command {
+        Command::Run(run::Args { flags, .. })
+        | Command::Loop(loops::Args { flags, .. })
+        | Command::Resume(resume::Args { flags, .. })
+            if tui::fronts(&project, &flags) =>
+        {
+            tui::front(&project, &flags, again)
+        }
+        Command::Tui(args) => done(tui::run(&project, args)),
+        Command::Attach(args) => attach::run(&project, args),
         Command::Run(args) => run::run(&project, args),
         Command::Loop(args) => loops::run(&project, args),
         Command::Kickoff(args) => kickoff::run(project, args),

@@ -38,7 +38,7 @@ use crate::{
 ///
 /// It calls no model and needs no key. It exits 0 whatever the run's outcome, and 1 on damage or divergence.
 #[derive(clap::Args)]
-#[command(group(clap::ArgGroup::new("view").args(["why", "show", "verify", "project", "into", "html", "set"])))]
+#[command(group(clap::ArgGroup::new("view").args(["why", "show", "verify", "project", "into", "html", "set", "tui"])))]
 pub struct Args {
     /// A run's id, `last`, or a log file
     #[arg(default_value = "last")]
@@ -76,6 +76,9 @@ pub struct Args {
     /// Write the postmortem as one self-contained web page
     #[arg(long, value_name = "FILE")]
     html: Option<PathBuf>,
+    /// Play the run on the dashboard; with --at, paused at that event
+    #[arg(long, conflicts_with = "json")]
+    tui: bool,
     /// Say where the run would have been cut short under this setting
     #[arg(long, value_name = "KEY=VALUE")]
     set: Vec<Override>,
@@ -87,6 +90,7 @@ pub fn run(project: &Project, args: Args) -> Result<()> {
     match &args {
         Args { why: Some(seq), .. } => why(&log, Seq(*seq), args.json),
         Args { show: Some(seq), .. } => show(&log, Seq(*seq), args.json),
+        Args { tui: true, .. } => super::tui::replay(project, &log, args.at.map(Seq)),
         Args { verify: true, .. } => verify(&log),
         Args { project: true, .. } => project_again(project, &args.run),
         Args { into: Some(folder), .. } => rebuild_into(project, &log, folder, args.at.map(Seq)),

@@ -34,7 +34,7 @@ pub struct Args {
     #[arg(long)]
     force: bool,
     #[command(flatten)]
-    flags: RunFlags,
+    pub flags: RunFlags,
 }
 
 pub fn run(project: &Project, args: Args) -> Result<ExitCode> {

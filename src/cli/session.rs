@@ -15,7 +15,7 @@ use tokio::{
     sync::broadcast,
 };
 
-use super::{Project, flags::RunFlags, inbox, init, project::advise, screen::Screen, warn};
+use super::{Project, flags::RunFlags, inbox, init, project::advise, screen::Screen, stream, warn};
 use crate::{
     actors::{self, Postbox, Resources, edits, now},
     config::{self, Config},
@@ -62,6 +62,9 @@ impl From<Over> for ExitCode {
 
 impl<'a> Session<'a> {
     pub fn open(project: &'a Project, flags: &'a RunFlags) -> Result<Self> {
+        if flags.detach {
+            return Err(usage("this command cannot be detached", "--detach goes with run, loop, resume and kickoff"));
+        }
         let config = project.config(&flags.overrides())?;
         let providers = Providers::new(&config)?;
         // Git and the log block their threads, so there must be some to spare on a small machine.
@@ -296,11 +299,12 @@ impl<'a> Session<'a> {
             });
             let watching = scope.spawn(|| screen.watch(batches));
             let outcome = runtime.block_on(async {
-                let postbox = resources.postbox.clone();
+                let (postbox, pieces) = (resources.postbox.clone(), resources.stream.subscribe());
                 tokio::select! {
                     outcome = actors::run(resources, state) => outcome,
                     never = obey(signals, &postbox) => never,
                     never = inbox::collect(layout, &postbox) => never,
+                    never = stream::publish(layout, pieces, &secrets) => never,
                 }
             });
             project.trace_to_file(secrets);

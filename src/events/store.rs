@@ -132,12 +132,17 @@ impl Store {
 
     /// Visits every event, in order.
     pub fn read(&self, visit: impl FnMut(Envelope)) -> Result<(), ReadError> {
-        scan(&self.path, || Ok(self.db.begin_read()?), visit)
+        scan(&self.path, Seq(0), || Ok(self.db.begin_read()?), visit)
     }
 }
 
 /// Visits every event of a log that may be live, crashed or damaged; on damage, those before it.
 pub fn read(path: &Path, visit: impl FnMut(Envelope)) -> Result<(), ReadError> {
+    read_after(path, Seq(0), visit)
+}
+
+/// The same, for the events that follow `seen`.
+pub fn read_after(path: &Path, seen: Seq, visit: impl FnMut(Envelope)) -> Result<(), ReadError> {
     let open = || match builder().open_read_only(path) {
         // After a crash, a writer must open the file once before a reader can.
         Err(DatabaseError::RepairAborted) => {
@@ -146,7 +151,7 @@ pub fn read(path: &Path, visit: impl FnMut(Envelope)) -> Result<(), ReadError> {
         opened => opened,
     };
     let db = without_panic(|| Ok(patiently(open)?)).map_err(|reason| damaged(path, Seq(0), reason))?;
-    scan(path, || Ok(db.begin_read()?), visit)
+    scan(path, seen, || Ok(db.begin_read()?), visit)
 }
 
 fn damaged(path: &Path, readable: Seq, reason: anyhow::Error) -> ReadError {
@@ -155,10 +160,11 @@ fn damaged(path: &Path, readable: Seq, reason: anyhow::Error) -> ReadError {
 
 fn scan(
     path: &Path,
+    seen: Seq,
     begin: impl FnOnce() -> Result<ReadTransaction>,
     mut visit: impl FnMut(Envelope),
 ) -> Result<(), ReadError> {
-    let mut readable = Seq(0);
+    let mut readable = seen;
     let format = without_panic(|| {
         let transaction = begin()?;
         let meta = transaction.open_table(META)?;
@@ -168,7 +174,7 @@ fn scan(
             return Ok(format);
         }
         let shelf = shelf(&transaction)?;
-        for row in transaction.open_table(EVENTS)?.iter()? {
+        for row in transaction.open_table(EVENTS)?.range(seen.next().0..)? {
             let expected = readable.next();
             let envelope = codec::decode(row?.1.value(), &shelf).with_context(|| format!("event {expected}"))?;
             ensure!(envelope.seq == expected, "event {expected} is missing");

@@ -143,6 +143,7 @@ impl State {
             Event::Completed { id, .. } => {
                 self.request(id).is_some_and(|open| !(stopped && matches!(open.effect, Effect::Call(_))))
             }
+            Event::Cancelled { id } => self.request(id).is_some(),
             Event::TaskStarted(_) | Event::StopOrdered(_) => !stopped,
             _ => true,
         }

@@ -4,6 +4,7 @@
 //! envelope and a state, the state is the one just after [`State::apply`](crate::kernel::State::apply).
 
 pub mod briefing;
+pub mod dashboard;
 pub mod diff;
 pub mod experiments;
 pub mod files;

@@ -60,6 +60,11 @@ impl Layout {
         self.path("inbox")
     }
 
+    /// The latest line of each reply that is arriving, while a run is live.
+    pub fn stream(&self) -> PathBuf {
+        self.path("stream")
+    }
+
     /// A copy of the committed tree, for when the working tree is not one.
     pub fn gate(&self) -> PathBuf {
         self.path("gate")

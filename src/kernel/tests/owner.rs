@@ -67,6 +67,16 @@ fn a_restart_takes_up_the_pending_tasks_and_not_the_talk() {
 }
 
 #[test]
+fn a_call_that_the_owner_cancels_is_asked_again() {
+    let model = |ask: &Ask| after(if ask.number == 0 { 10 * MINUTE } else { 1000 }, deliver(ask));
+    let sim = Sim::new(flow(&chain(1)), model).until(|sim| sim.open_call().is_some());
+    let abort = Event::Cancelled { id: sim.open_call().unwrap() };
+    let sim = sim.owner(abort.clone()).until(|sim| sim.open_call().is_some());
+    assert!(!sim.state.admits(&abort), "a late abort must not hit the next call");
+    assert_eq!(sim.ends(Status::Done).paths(), "s0");
+}
+
+#[test]
 fn a_gentle_stop_lets_the_step_finish() {
     let sim = Sim::new(flow(&chain(2)), deliver).until(|sim| sim.state.tasks.values().any(Task::builds));
     assert_eq!(sim.owner(Event::StopOrdered(StopWhen::AfterStep)).ends(Status::Stopped).paths(), "s0");

@@ -105,6 +105,10 @@ impl Sim {
         self.owner(resumed)
     }
 
+    pub fn open_call(&self) -> Option<RequestId> {
+        self.state.open_requests().find(|open| matches!(open.effect, Effect::Call(_))).map(|open| open.id.clone())
+    }
+
     pub fn events(&self) -> impl Iterator<Item = &Event> {
         self.log.iter().map(|envelope| &envelope.event)
     }

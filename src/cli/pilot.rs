@@ -1,0 +1,216 @@
+//! A project as the dashboard's source. Every order becomes a clk command in the background, or a letter.
+
+use std::{collections::VecDeque, mem, ops::ControlFlow, path::PathBuf};
+
+use anyhow::Result;
+
+use super::{
+    Project,
+    background::{Background, Finished, Follower, Invocation},
+    idea,
+    inbox::{self, Letter},
+    stream,
+};
+use crate::{
+    actors::now,
+    config::{Config, Override},
+    events::{Effect, RunId, Status, headline},
+    providers::Providers,
+    tui::{App, Order, Source},
+};
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Stay {
+    UntilQuit,
+    UntilRunEnds,
+    /// Only for what was started here to end.
+    Quitting,
+    Gone,
+}
+
+pub struct Pilot<'a> {
+    project: &'a Project,
+    /// Given to every run that starts here.
+    overrides: Vec<Override>,
+    stay: Stay,
+    following: Option<(RunId, Follower)>,
+    /// The command that holds the project, or is about to.
+    job: Option<Background>,
+    is_under_way: bool,
+    errands: Vec<(String, Background)>,
+    queue: VecDeque<Order>,
+    /// How the latest job ended.
+    pub finished: Option<Finished>,
+}
+
+impl<'a> Pilot<'a> {
+    pub fn new(project: &'a Project, overrides: Vec<Override>, stay: Stay, job: Option<Background>) -> Self {
+        let (errands, queue) = Default::default();
+        Self { project, overrides, stay, following: None, job, is_under_way: false, errands, queue, finished: None }
+    }
+
+    pub fn is_running(&self) -> bool {
+        self.job.is_some() || self.project.is_live()
+    }
+
+    fn follow(&mut self, app: &mut App, afresh: bool) -> Result<()> {
+        let Some(last) = self.project.last_run()? else { return Ok(()) };
+        if self.following.take_if(|(run, _)| *run != last).is_some() {
+            app.clear();
+        }
+        let (run, follower) = self.following.get_or_insert_with(|| (last, Follower::default()));
+        if afresh {
+            follower.unsettle();
+        }
+        follower.read(&self.project.layout.log(run), |envelope| app.dashboard.apply(envelope))
+    }
+
+    fn reap(&mut self, app: &mut App) -> Result<()> {
+        for (name, mut errand) in mem::take(&mut self.errands) {
+            match errand.finished()? {
+                // The banner says that.
+                Some(Finished { code: 0, .. }) if name == "stop" => {}
+                Some(Finished { stdout, stderr, .. }) => app.tell(&name, &(stdout + &stderr)),
+                None => self.errands.push((name, errand)),
+            }
+        }
+        let Some(job) = &mut self.job else { return Ok(()) };
+        if !self.is_under_way && job.is_under_way(self.project) {
+            self.is_under_way = true;
+            app.note(&job.warnings()?);
+        }
+        if let Some(finished) = job.finished()? {
+            let followed = self.follow(app, true);
+            // Where the log says how it ended, so does the banner.
+            if !self.is_under_way || followed.is_err() || app.dashboard.state.ended.is_none() {
+                app.tell("clk", &finished.stderr);
+            }
+            (self.job, self.is_under_way, self.finished) = (None, false, Some(finished));
+        }
+        Ok(())
+    }
+
+    fn errand(&mut self, args: Vec<String>) -> Result<()> {
+        let name = args.first().cloned().unwrap_or_default();
+        self.errands.push((name, Background::start(self.project, Invocation::new(self.project, args))?));
+        Ok(())
+    }
+
+    fn start(&mut self, mut args: Vec<String>) -> Result<()> {
+        if args[0] == "undo" {
+            return self.errand(args);
+        }
+        args.splice(1..1, as_args(&self.overrides));
+        self.job = Some(Background::start(self.project, Invocation::new(self.project, args))?);
+        (self.stay, self.finished) = (Stay::UntilQuit, None);
+        Ok(())
+    }
+
+    /// Carries out the first order that need not wait. Text goes past a job that does.
+    fn dequeue(&mut self, app: &App) -> Result<()> {
+        let is_free = self.job.is_none() && !app.moment.live;
+        let is_heard = app.dashboard.is_running(&app.moment);
+        let is_ready =
+            |order: &Order| self.errands.is_empty() && (is_free || (is_heard && matches!(order, Order::Text(_))));
+        let is_unfinished = !app.dashboard.is_empty() && !app.dashboard.state.status().is_some_and(Status::is_final);
+        match self.queue.iter().position(is_ready).and_then(|at| self.queue.remove(at)) {
+            Some(Order::Text(text)) if is_unfinished => self.errand(vec!["say".into(), "--".into(), text]),
+            Some(Order::Text(text)) => self.start(vec!["run".into(), "--new".into(), "--".into(), text]),
+            Some(Order::Job(args)) => self.start(args),
+            _ => Ok(()),
+        }
+    }
+
+    fn abort(&self, app: &mut App) -> Result<()> {
+        let is_running = app.dashboard.is_running(&app.moment);
+        let open = app.dashboard.state.open_requests();
+        let calls = open.filter(|open| is_running && matches!(open.effect, Effect::Call(_)));
+        match Vec::from_iter(calls.map(|call| call.id.clone())) {
+            calls if calls.is_empty() => app.tell("abort", "No call is in flight. /stop also ends a command."),
+            calls => {
+                calls.into_iter().try_for_each(|id| inbox::post(&self.project.layout, &Letter::Abort(id)).map(drop))?
+            }
+        }
+        Ok(())
+    }
+
+    fn choose(&mut self, name: String, model: Option<String>) -> Result<String> {
+        let mut overrides = self.overrides.clone();
+        overrides.retain(|given| !matches!(&*given.key, "default_provider" | "model"));
+        let chosen = [("default_provider", Some(name)), ("model", model)];
+        overrides
+            .extend(chosen.into_iter().filter_map(|(key, value)| Some(Override { key: key.into(), value: value? })));
+        let config = Config::load(self.project.root(), &self.project.env, &overrides)?;
+        let model =
+            Providers::new(&config)?.model(&config.settings.default_provider, config.settings.model.as_deref())?;
+        self.overrides = overrides;
+        Ok(format!("What starts or resumes here now uses {} {}", model.provider, model.name))
+    }
+}
+
+pub fn as_args(overrides: &[Override]) -> impl Iterator<Item = String> {
+    overrides.iter().map(|Override { key, value }| format!("--set={key}={value}"))
+}
+
+impl Source for Pilot<'_> {
+    fn refresh(&mut self, app: &mut App) -> Result<ControlFlow<()>> {
+        self.reap(app)?;
+        // Asked first, so that a run is never seen dead without its last events.
+        let live = self.project.is_live();
+        let followed = self.follow(app, live != app.moment.live);
+        (app.moment.now, app.moment.live) = (now(), live);
+        if let Some(stream) = stream::read(&self.project.layout) {
+            app.moment.streaming = stream.lines;
+        }
+        followed.and_then(|()| self.dequeue(app)).unwrap_or_else(|error| app.tell("error", &format!("{error:#}")));
+        let name = |order: &Order| match order {
+            Order::Text(text) => Some(headline(text, 20)),
+            Order::Job(args) => Some(format!("/{}", args[0])),
+            _ => None,
+        };
+        app.queued = self.queue.iter().filter_map(name).collect();
+
+        let is_over = self.job.is_none() && self.errands.is_empty() && self.queue.is_empty();
+        match self.stay {
+            Stay::UntilRunEnds if is_over && !live && app.is_in_use() => self.stay = Stay::UntilQuit,
+            Stay::UntilRunEnds if is_over && !live => self.stay = Stay::Gone,
+            Stay::Quitting if is_over => self.stay = Stay::Gone,
+            _ => {}
+        }
+        Ok(if self.stay == Stay::Gone { ControlFlow::Break(()) } else { ControlFlow::Continue(()) })
+    }
+
+    fn is_busy(&self, app: &App) -> bool {
+        app.moment.live || self.job.is_some() || !self.errands.is_empty() || !self.queue.is_empty()
+    }
+
+    fn obey(&mut self, order: Order, app: &mut App) -> Result<()> {
+        match order {
+            Order::Text(ref text) => idea::capture(text).map(|_| self.queue.push_back(order))?,
+            Order::Job(_) => self.queue.push_back(order),
+            Order::Errand(args) => self.errand(args)?,
+            Order::Provider { name, model } => app.tell("provider", &self.choose(name, model)?),
+            Order::Abort => self.abort(app)?,
+            Order::Stop if self.job.is_none() && !app.moment.live => app.tell("stop", "Nothing is running."),
+            Order::Stop => {
+                self.queue.clear();
+                // The signal is for a job that has no lock yet; `clk stop` also ends one that is stuck.
+                self.job.iter().for_each(Background::stop);
+                self.errand(vec!["stop".into()])?;
+            }
+            Order::Quit => {
+                self.queue.clear();
+                if self.job.is_some() && self.stay != Stay::Quitting {
+                    self.obey(Order::Stop, app)?;
+                }
+                self.stay = Stay::Quitting;
+            }
+            Order::Detach => self.stay = Stay::Gone,
+        }
+        Ok(())
+    }
+
+    fn log(&self) -> Option<PathBuf> {
+        self.following.as_ref().map(|(run, _)| self.project.layout.log(run))
+    }
+}

@@ -1,0 +1,321 @@
+//! What the dashboard shows: a fold over the log, and what it looks like at a given moment.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::{
+    status,
+    timeline::{self, Level, Line, Narrator},
+    words::{self, gist},
+};
+use crate::{
+    events::{
+        AgentName, Authorship, Effect, Ending, Envelope, Event, Money, RelPath, Remedy, RequestId, Status, TaskId,
+        Time, Trip, Verdict,
+    },
+    kernel::{Number, State, Task, count, duration, watchdog},
+};
+
+#[derive(Default)]
+pub struct Dashboard {
+    pub state: State,
+    /// The progress lines, and each call, so that its prompt can be opened.
+    pub entries: Vec<Line>,
+    narrator: Narrator,
+    /// In the order of casting, so that no card moves.
+    seats: Vec<Seat>,
+    /// When each live task began, on the run's own clock.
+    began_ms: BTreeMap<TaskId, u64>,
+    commits: usize,
+    files: BTreeSet<RelPath>,
+    /// Until the owner has spoken, or the work has got past it.
+    flag: Option<Trip>,
+}
+
+#[derive(Default)]
+struct Seat {
+    name: AgentName,
+    model: Option<String>,
+    worked_ms: u64,
+    ending: Option<Ending>,
+}
+
+/// All that the dashboard knows beside the log.
+#[derive(Clone, Default)]
+pub struct Moment {
+    pub now: Time,
+    /// Whether a process is working on the run.
+    pub live: bool,
+    /// The latest line of each reply that is arriving.
+    pub streaming: Vec<(RequestId, String)>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Activity {
+    Idle,
+    Working,
+    Done,
+    Failed,
+}
+
+pub struct AgentCard {
+    pub name: String,
+    pub role: String,
+    pub model: String,
+    pub activity: Activity,
+    pub elapsed_ms: u64,
+    pub tokens: u64,
+    /// What it is saying or doing, or how its last task ended.
+    pub line: String,
+}
+
+/// A running total, and the share of its budget that is gone.
+pub struct Total {
+    pub text: String,
+    pub share: Option<f64>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Tone {
+    Success,
+    Attention,
+    Trouble,
+}
+
+pub struct Banner {
+    pub tone: Tone,
+    pub title: String,
+    pub text: String,
+    pub advice: &'static str,
+}
+
+/// The watchdog's counters for the task that is nearest to tripping it.
+pub struct Watch {
+    pub idle_turns: usize,
+    pub allowed: u32,
+    pub turns_left: u64,
+    pub ms_left: u64,
+}
+
+pub struct LoopChart {
+    pub title: String,
+    /// Each measurement, from the baseline on, and whether it was kept.
+    pub points: Vec<(Option<f64>, bool)>,
+    pub caption: String,
+}
+
+impl Dashboard {
+    pub fn apply(&mut self, envelope: &Envelope) {
+        let author = envelope.event.task().and_then(|task| self.state.agent_of(task)).cloned();
+        self.state.apply(envelope);
+        let active_ms = self.state.ledger.active_ms;
+        match (&envelope.event, author) {
+            (Event::RunStarted(spec), _) => spec.roster.iter().for_each(|role| _ = self.seat(&role.name)),
+            (Event::RoleCast { role, .. }, _) => _ = self.seat(&role.name),
+            (Event::TaskStarted(assignment), _) => _ = self.began_ms.insert(assignment.task.clone(), active_ms),
+            (Event::Requested { effect: Effect::Call(call), .. }, _) => {
+                self.seat(&call.agent).model = Some(words::model(&call.prompt));
+            }
+            (Event::TaskEnded { task, ending }, author) => {
+                let began_ms = self.began_ms.remove(task).unwrap_or(active_ms);
+                let Some(author) = author else { return self.narrate(envelope) };
+                let is_progress = ending.is_accepted() && author != AgentName::chief();
+                self.flag.take_if(|trip| trip.remedy == Remedy::Park && is_progress);
+                let seat = self.seat(&author);
+                seat.worked_ms += active_ms - began_ms;
+                seat.ending = Some(ending.clone());
+            }
+            (Event::Judged(Verdict::Trip(trip)), _) => self.flag = Some(trip.clone()),
+            (Event::OwnerSaid { .. } | Event::Resumed { .. }, _) => self.flag = None,
+            _ => {}
+        }
+        let commits = envelope.event.landing().into_iter().flat_map(|landing| &landing.commits);
+        for commit in commits.filter(|commit| commit.work_of == Authorship::Run) {
+            self.commits += 1;
+            self.files.extend(commit.changes.iter().map(|change| change.path.clone()));
+        }
+        self.narrate(envelope);
+    }
+
+    fn narrate(&mut self, envelope: &Envelope) {
+        let is_call = matches!(envelope.event, Event::Requested { effect: Effect::Call(_), .. });
+        let line = self.narrator.line(envelope, &self.state);
+        self.entries.extend(line.filter(|line| is_call || line.level >= Level::Info));
+    }
+
+    fn seat(&mut self, name: &AgentName) -> &mut Seat {
+        let at = self.seats.iter().position(|seat| seat.name == *name).unwrap_or_else(|| {
+            self.seats.push(Seat { name: name.clone(), ..Seat::default() });
+            self.seats.len() - 1
+        });
+        &mut self.seats[at]
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.entries.is_empty()
+    }
+
+    pub fn title(&self) -> String {
+        timeline::title(&self.state)
+    }
+
+    pub fn is_running(&self, moment: &Moment) -> bool {
+        moment.live && !self.is_empty() && self.state.ended.is_none()
+    }
+
+    fn active_ms(&self, moment: &Moment) -> u64 {
+        self.state.ledger.active_ms + if self.is_running(moment) { moment.now.ms_since(self.state.now) } else { 0 }
+    }
+
+    pub fn cards(&self, moment: &Moment) -> Vec<AgentCard> {
+        self.seats.iter().map(|seat| self.card(seat, moment)).collect()
+    }
+
+    fn card(&self, seat: &Seat, moment: &Moment) -> AgentCard {
+        let state = &self.state;
+        let own = state.tasks.values().filter(|task| task.assignment.agent.as_ref() == Some(&seat.name));
+        let began_ms = own.clone().filter_map(|task| self.began_ms.get(task.id())).min();
+        let (activity, line) = match (own.max_by_key(|task| (task.open.is_some(), task.began)), &seat.ending) {
+            (Some(task), _) if self.is_running(moment) => (Activity::Working, doing(task, moment)),
+            (Some(task), _) => (Activity::Idle, format!("{} is unfinished", task.id())),
+            (None, Some(Ending::Accepted(proof))) => (Activity::Done, proof.to_string()),
+            (None, Some(Ending::Failed(_, reason))) => (Activity::Failed, reason.to_string()),
+            (None, None) => (Activity::Idle, String::new()),
+        };
+        let planned = || match state.provider_for(&seat.name) {
+            (provider, Some(model)) => format!("{provider}/{model}"),
+            (provider, None) => provider.to_string(),
+        };
+        AgentCard {
+            name: gist(&seat.name),
+            role: state.roster.get(&seat.name).map(|role| gist(&role.role)).unwrap_or_default(),
+            model: gist(&seat.model.clone().unwrap_or_else(planned)),
+            activity,
+            elapsed_ms: seat.worked_ms + began_ms.map_or(0, |began| self.active_ms(moment) - began),
+            tokens: state.ledger.by_agent.get(&seat.name).map_or(0, |spend| spend.tokens),
+            line: gist(&line),
+        }
+    }
+
+    pub fn totals(&self, moment: &Moment) -> [Total; 5] {
+        let (spent, budget) = (&self.state.ledger.total, &self.state.settings.budget);
+        let total = |text: String, used: f64, limit: Option<(String, f64)>| match limit {
+            Some((limit, most)) => Total { text: format!("{text}/{limit}"), share: Some(used / most) },
+            None => Total { text, share: None },
+        };
+        let tokens = total(brief(spent.tokens), spent.tokens as f64, budget.max_tokens.map(|n| (brief(n), n as f64)));
+        let (active_ms, max_ms) = (self.active_ms(moment), budget.max_time_s.map(|s| s.saturating_mul(1000)));
+        let max_cost = budget.max_cost.map(|dollars| (Money::from_dollars(dollars).to_string(), dollars));
+        [
+            total(stopwatch(active_ms), active_ms as f64, max_ms.map(|ms| (stopwatch(ms), ms as f64))),
+            Total { text: format!("{} tokens", tokens.text), ..tokens },
+            total(spent.cost_text(), spent.cost.dollars(), max_cost),
+            Total { text: count(self.files.len(), "file"), share: None },
+            Total { text: count(self.commits, "commit"), share: None },
+        ]
+    }
+
+    /// The most urgent first.
+    pub fn banners(&self, moment: &Moment) -> Vec<Banner> {
+        let state = &self.state;
+        let banner = |tone, title: &str, text: &str, advice| Banner {
+            tone,
+            title: title.to_uppercase(),
+            text: gist(text),
+            advice,
+        };
+        let running = self.is_running(moment);
+        let ended = (!running && !self.is_empty()).then(|| {
+            let (tone, advice) = advice(state.status());
+            let cause = state.ended.as_ref().map_or("clk is no longer running", |end| &end.cause);
+            banner(tone, &status::label(state, false), cause, advice)
+        });
+        let flag = self.flag.as_ref().filter(|_| running).map(|trip| {
+            let text = format!("{} ({}): {}", trip.exchange.0, trip.rule, trip.evidence);
+            banner(Tone::Trouble, "loop detected", &text, "Type a hint to steer the team.")
+        });
+        let question = status::questions(state).last().map(|posting| {
+            let text = format!("{}: {}", posting.post.author, gist(&posting.post.draft.body));
+            banner(Tone::Attention, "question", &text, "Type your answer.")
+        });
+        let pause = state.availability.limited.iter().find(|(_, reset)| running && **reset > moment.now);
+        let pause = pause.map(|(provider, reset)| {
+            let left = duration(reset.ms_since(moment.now));
+            let text = format!("{provider} is paused for {left}, until {}", words::date(*reset));
+            banner(Tone::Attention, "usage limit", &text, "The run goes on by itself.")
+        });
+        [ended, flag, question, pause].into_iter().flatten().collect()
+    }
+
+    pub fn watch(&self, moment: &Moment) -> Option<Watch> {
+        let (state, settings) = (&self.state, &self.state.settings.watchdog);
+        let watched = state.tasks.values().filter(|task| task.assignment.agent.is_some());
+        let watches = watched.filter(|_| settings.enabled && self.is_running(moment)).map(|task| {
+            let (turns_left, ms_left) = watchdog::leeway(state, task);
+            let deadline = watchdog::exchange_deadline(state, task);
+            Watch {
+                idle_turns: state.watch.idle_turns(&task.assignment.exchange),
+                allowed: settings.catch_budget,
+                turns_left,
+                ms_left: deadline.map_or(ms_left, |deadline| deadline.ms_since(moment.now).min(ms_left)),
+            }
+        });
+        watches.max_by_key(|watch| (watch.idle_turns, std::cmp::Reverse(watch.ms_left)))
+    }
+
+    pub fn chart(&self) -> Option<LoopChart> {
+        let (refinement, settings) = (&self.state.refinement, &self.state.settings);
+        let (experiments, baseline) = (&refinement.experiments, refinement.baseline.map(|baseline| baseline.median));
+        let kept = experiments.iter().filter(|experiment| experiment.kept).count();
+        let measured = experiments.iter().map(|experiment| (experiment.metric, experiment.kept));
+        let points: Vec<_> = baseline.map(|value| (Some(value), true)).into_iter().chain(measured).collect();
+        let name = experiments.last().map_or("loop", |experiment| experiment.mode.name());
+        (!points.is_empty()).then(|| LoopChart {
+            title: format!("{name} {}/{}", experiments.len(), settings.max_iterations),
+            points,
+            caption: match baseline.zip(refinement.best) {
+                Some((first, best)) => format!("{} → {}, {kept} kept", Number(first), Number(best)),
+                None => format!("{kept} kept"),
+            },
+        })
+    }
+}
+
+fn doing(task: &Task, moment: &Moment) -> String {
+    let Some(open) = &task.open else { return format!("{} waits for its turn", task.id()) };
+    match (moment.streaming.iter().find(|(id, _)| *id == open.id), open.working_since().ms_since(moment.now)) {
+        (Some((_, line)), _) => line.clone(),
+        (None, 0) => format!("{}: {}", task.id(), words::activity(&open.effect)),
+        (None, wait_ms) => format!("{}: asking again in {}", task.id(), stopwatch(wait_ms)),
+    }
+}
+
+fn advice(status: Option<Status>) -> (Tone, &'static str) {
+    match status {
+        Some(Status::Done) => (Tone::Success, "Type what to do next, or /loop ralph 5."),
+        Some(Status::DryRun) => (Tone::Success, "/provider chooses a model."),
+        Some(Status::Planned) => (Tone::Success, "/run carries out the plan."),
+        Some(Status::Stopped) => (Tone::Attention, "/resume goes on from here."),
+        Some(Status::BudgetSpent) => (Tone::Attention, "/resume takes a higher limit, such as --max-cost 10."),
+        Some(Status::LoopDetected) => (Tone::Trouble, "Type a hint, then /resume."),
+        Some(Status::Interrupted) | None => (Tone::Trouble, "/resume goes on from here."),
+        Some(Status::Failed | Status::Unverified | Status::Misconfigured) => (Tone::Trouble, "Type what to do next."),
+    }
+}
+
+/// `950`, `12.3k`, `1.20M`.
+pub fn brief(number: u64) -> String {
+    match number {
+        0..1000 => number.to_string(),
+        1000..100_000 => format!("{:.1}k", number as f64 / 1e3),
+        100_000..1_000_000 => format!("{}k", number / 1000),
+        _ => format!("{:.2}M", number as f64 / 1e6),
+    }
+}
+
+/// `0:07`, `12:30`, `1:02:03`.
+pub fn stopwatch(ms: u64) -> String {
+    match ms / 1000 {
+        s @ 0..3600 => format!("{}:{:02}", s / 60, s % 60),
+        s => format!("{}:{:02}:{:02}", s / 3600, s % 3600 / 60, s % 60),
+    }
+}

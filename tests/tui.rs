@@ -1,0 +1,238 @@
+//! The dashboard in a real pseudo-terminal, against a mock model.
+
+#![cfg(test)]
+
+use std::{
+    io::{Read, Write},
+    net::TcpListener,
+    path::PathBuf,
+    process::{Command, Output},
+    sync::{Arc, Mutex},
+    thread,
+    time::{Duration, Instant},
+};
+
+use portable_pty::{Child, CommandBuilder, MasterPty, PtySize, native_pty_system};
+use rustix::process::{Pid, Signal, kill_process};
+use serde_json::json;
+
+const CLK: &str = env!("CARGO_BIN_EXE_clk");
+const KEY: &str = "k7Qz-91xW-mock-55Lp";
+const PLAN: &str = "PROPOSE_ROLE: poet\nROLE: Writes verse\nPROMPT:\nRhyme.\nEND_ROLE\n\
+    PROPOSE_WORKFLOW: verse\nYAML:\nstages:\n  - id: poem\n    agent: poet\n    objective: Write it.\nEND_WORKFLOW\n";
+const FLAGS: [&str; 4] = ["--validate", "test -s poem.txt", "--max-iterations", "0"];
+
+/// A project, and a model that never finishes a reply in the stage `stalls`.
+struct World {
+    folder: tempfile::TempDir,
+    endpoint: String,
+    stalls: Arc<Mutex<&'static str>>,
+    prompts: Arc<Mutex<Vec<String>>>,
+}
+
+impl World {
+    fn new(stalls: &'static str) -> Self {
+        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+        let world = Self {
+            folder: tempfile::tempdir().unwrap(),
+            endpoint: format!("http://{}/v1", listener.local_addr().unwrap()),
+            stalls: Arc::new(stalls.into()),
+            prompts: Arc::default(),
+        };
+        std::fs::create_dir(world.root()).unwrap();
+        let (stalls, prompts) = (world.stalls.clone(), world.prompts.clone());
+        thread::spawn(move || {
+            let (server, mut stalled) = (tiny_http::Server::from_listener(listener, None).unwrap(), Vec::new());
+            for mut request in server.incoming_requests() {
+                let stage = request.headers().iter().find(|header| header.field.equiv("X-Clk-Stage")).unwrap();
+                let stage = stage.value.to_string();
+                prompts.lock().unwrap().push(std::io::read_to_string(request.as_reader()).unwrap());
+                let (text, finish) = match &*stage {
+                    stage if stage == *stalls.lock().unwrap() => (format!("Musing on {KEY} now\n"), None),
+                    "cast" => (PLAN.to_owned(), Some("stop")),
+                    "review" => ("VERDICT: accept\n".to_owned(), Some("stop")),
+                    _ => {
+                        (format!("ACTION: write\nPATH: poem.txt\nCONTENT:\nOde to {stage}\nEND_ACTION\n"), Some("stop"))
+                    }
+                };
+                let chunk = json!({ "choices": [{ "delta": { "content": text }, "finish_reason": finish }] });
+                let body = format!("data: {chunk}\n\n");
+                let head = "HTTP/1.1 200 OK\r\nContent-Type: text/event-stream\r\nConnection: close\r\nContent-Length:";
+                let mut socket = request.into_writer();
+                let length = body.len() + usize::from(finish.is_none());
+                let _ = write!(socket, "{head} {length}\r\n\r\n{body}").and_then(|()| socket.flush());
+                stalled.extend(finish.is_none().then_some(socket));
+            }
+        });
+        world
+    }
+
+    fn root(&self) -> PathBuf {
+        self.folder.path().join("project")
+    }
+
+    fn env(&self) -> [(&str, &str); 6] {
+        [
+            ("PATH", "/usr/bin:/bin"),
+            ("HOME", self.folder.path().to_str().unwrap()),
+            ("CLK_PROVIDER", "openai"),
+            ("CLK_OPENAI_ENDPOINT", &self.endpoint),
+            ("CLK_OPENAI_MODEL", "mock"),
+            ("OPENAI_API_KEY", KEY),
+        ]
+    }
+
+    fn clk(&self, args: &[&str]) -> Output {
+        Command::new(CLK).args(args).current_dir(self.root()).env_clear().envs(self.env()).output().unwrap()
+    }
+
+    fn status(&self) -> String {
+        let status: serde_json::Value = serde_json::from_slice(&self.clk(&["status", "--json"]).stdout).unwrap();
+        status["status"].as_str().unwrap().to_owned()
+    }
+
+    fn terminal(&self, args: &[&str]) -> Terminal {
+        let pty = native_pty_system().openpty(PtySize { rows: 30, cols: 120, ..PtySize::default() }).unwrap();
+        let mut command = CommandBuilder::new(CLK);
+        command.args(args);
+        command.cwd(self.root());
+        command.env_clear();
+        self.env().iter().for_each(|(name, value)| command.env(name, value));
+        let (parser, mut output) = (Mutex::new(vt100::Parser::new(30, 120, 0)), pty.master.try_clone_reader().unwrap());
+        let terminal = Terminal {
+            child: pty.slave.spawn_command(command).unwrap(),
+            keys: pty.master.take_writer().unwrap(),
+            parser: parser.into(),
+            master: pty.master,
+        };
+        let (parser, mut bytes) = (terminal.parser.clone(), [0; 4096]);
+        thread::spawn(move || {
+            while let Ok(length @ 1..) = output.read(&mut bytes) {
+                parser.lock().unwrap().process(&bytes[..length]);
+            }
+        });
+        terminal
+    }
+
+    fn run(&self) -> Terminal {
+        self.terminal(&[&["run", "A poem"], &FLAGS[..]].concat())
+    }
+}
+
+impl Drop for World {
+    fn drop(&mut self) {
+        self.clk(&["stop"]);
+    }
+}
+
+struct Terminal {
+    child: Box<dyn Child + Send + Sync>,
+    keys: Box<dyn Write + Send>,
+    parser: Arc<Mutex<vt100::Parser>>,
+    master: Box<dyn MasterPty + Send>,
+}
+
+impl Terminal {
+    #[track_caller]
+    fn until(&mut self, what: &str, reached: impl Fn(&mut Self) -> bool) -> &mut Self {
+        let deadline = Instant::now() + Duration::from_secs(60);
+        while !reached(self) {
+            assert!(Instant::now() < deadline, "never saw {what}:\n{}", self.contents());
+            thread::sleep(Duration::from_millis(10));
+        }
+        self
+    }
+
+    fn contents(&self) -> String {
+        self.parser.lock().unwrap().screen().contents()
+    }
+
+    #[track_caller]
+    fn shows(&mut self, text: &str) -> &mut Self {
+        self.until(text, |terminal| terminal.contents().contains(text))
+    }
+
+    fn types(&mut self, keys: &str) -> &mut Self {
+        self.keys.write_all(keys.as_bytes()).unwrap();
+        self
+    }
+
+    fn gets(&mut self, signal: Signal) -> &mut Self {
+        kill_process(Pid::from_raw(self.child.process_id().unwrap() as i32).unwrap(), signal).unwrap();
+        self
+    }
+
+    /// And leaves the terminal as it was.
+    #[track_caller]
+    fn exits(&mut self, code: u32) -> &mut Self {
+        self.until("the exit", |terminal| terminal.child.try_wait().unwrap().is_some());
+        assert_eq!(self.child.wait().unwrap().exit_code(), code, "{}", self.contents());
+        assert!(format!("{:?}", self.master.get_termios().unwrap().local_flags).contains("ICANON"));
+        self.until("the restored screen", |terminal| {
+            let parser = terminal.parser.lock().unwrap();
+            let screen = parser.screen();
+            !screen.alternate_screen() && !screen.hide_cursor() && !screen.bracketed_paste()
+        })
+    }
+}
+
+impl Drop for Terminal {
+    fn drop(&mut self) {
+        if matches!(self.child.try_wait(), Ok(None)) {
+            let _ = self.child.kill();
+        }
+    }
+}
+
+#[test]
+fn an_idea_a_loop_a_stop_and_a_resume() {
+    let world = World::new("ralph-2");
+    let mut terminal = world.terminal(&[&["tui"], &FLAGS[..]].concat());
+    terminal.shows("What shall we build?").types("A poem\r").shows("✓ poet").shows("DONE");
+    terminal.types("/loop ralph 2\r").shows("Musing on [clk:redacted] now");
+    terminal.types("/undo\r").shows("Queued: /undo").types("/stop\r").shows("STOPPED");
+    assert_eq!(world.status(), "stopped");
+    *world.stalls.lock().unwrap() = "";
+    terminal.types("/resume\r").shows("DONE").shows("ralph 2/2").types("/quit\r").exits(0).shows("Spent");
+}
+
+#[test]
+fn words_and_an_abort_reach_the_agent_and_the_run_ends_the_dashboard() {
+    let world = World::new("poem");
+    let mut terminal = world.run();
+    terminal.shows("Musing on").types("--Make it a haiku\r").shows("the owner says");
+    *world.stalls.lock().unwrap() = "";
+    terminal.types("/abort\r").exits(0).shows("Spent");
+    assert!(world.prompts.lock().unwrap()[2].contains("--Make it a haiku"));
+    assert!(world.clk(&["replay", "--verify"]).status.success());
+
+    let mut replay = world.terminal(&["replay", "--tui", "--at", "1"]);
+    replay.shows("event 1/").types("\x1b[F").shows("DONE").types("\x1b[D").shows("running");
+    replay.types("\x1b[A\x1b[A\x1b[A\r").shows("Esc closes").shows("Event ").types("q").exits(0);
+}
+
+#[test]
+fn errors_and_signals_keep_their_exit_codes() {
+    let world = World::new("poem");
+    world.terminal(&["run"]).exits(2).shows("there is no idea to build");
+    assert_eq!(world.clk(&["tui"]).status.code(), Some(2));
+    world.run().shows("Musing on").types("\x03").exits(130).shows("clk resume");
+    world.run().exits(130).shows("is held");
+    world.terminal(&["resume"]).shows("Musing on").gets(Signal::TERM).exits(130);
+    assert_eq!(world.status(), "stopped");
+}
+
+#[test]
+fn a_run_outlives_its_dashboards() {
+    let world = World::new("poem");
+    world.run().shows("Musing on").gets(Signal::HUP).exits(0);
+    world.terminal(&["attach"]).shows("Musing on").types("\x03").exits(0).shows("goes on in the background");
+    assert_eq!(world.status(), "running");
+    world.clk(&["stop"]);
+    assert!(world.clk(&["resume", "--detach"]).status.success());
+    let mut attached = world.terminal(&["attach"]);
+    attached.shows("Musing on");
+    *world.stalls.lock().unwrap() = "";
+    attached.types("/abort\r").exits(0);
+    assert_eq!((world.clk(&["attach"]).status.code(), &*world.status()), (Some(0), "done"));
+}
