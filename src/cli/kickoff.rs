@@ -56,7 +56,7 @@ pub fn run(here: Project, args: Args) -> Result<ExitCode> {
     let project = Project { layout: Layout { root: folder.canonicalize()? }, env };
     warn(format!("Building \"{}\" in {}", headline(&idea.title, 60), folder.display()));
     let code = if tui::fronts(&project, &args.flags) {
-        let (overrides, rest) = (args.flags.overrides(), ["--".to_owned(), args.idea]);
+        let (overrides, rest) = (args.flags.overrides(), ["--".to_owned(), idea.statement.to_string()]);
         let run = ["run".to_owned()].into_iter().chain(pilot::as_args(&overrides)).chain(rest);
         project.layout.create()?;
         tui::front(&project, &args.flags, Invocation::new(&project, run))
