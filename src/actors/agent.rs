@@ -8,11 +8,12 @@ use super::{
     sleep_until,
 };
 use crate::{
-    events::{Call, Effect, Failure, FailureKind, Outcome, Reply, RequestId, Text},
+    events::{Call, Effect, Failure, FailureKind, Isolation, Outcome, Reply, RequestId, Text},
     kernel::Open,
     protocol::reply,
     providers::{Completion, Request},
     trace,
+    workspace::git::Worktree,
 };
 
 pub(super) struct Agent;
@@ -37,7 +38,10 @@ impl Member for Agent {
 async fn ask(resources: &Resources, id: &RequestId, call: &Call) -> Outcome {
     sleep_until(call.not_before.unwrap_or_default()).await;
     let on_text = |text: &str| drop(resources.stream.send((id.clone(), text.to_owned())));
-    match resources.providers.complete(Request { id, call, on_text: &on_text }).await {
+    let worktree =
+        (call.isolation == Isolation::Worktree).then(|| Worktree::of(&resources.layout, &resources.run, &id.task));
+    let worktree = worktree.as_ref().map(|worktree| &*worktree.layout.root);
+    match resources.providers.complete(Request { id, call, worktree, on_text: &on_text }).await {
         Ok(Completion { text, finish, usage }) => {
             let reply::Parsed { blocks, prose, faults } = reply::parse(&text, finish);
             let faults = faults.into_iter().map(Text::from).collect();

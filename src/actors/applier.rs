@@ -28,13 +28,15 @@ pub(super) struct Applier {
 impl Member for Applier {
     fn perform(&mut self, cx: &mut Context, request: &Open, delivery: Delivery) -> Result<Option<Outcome>> {
         let (resources, state) = (cx.resources.clone(), &cx.state);
-        let (layout, root) = (&resources.layout, &resources.layout.root);
-        let repo = match &mut self.repo {
-            Some(repo) => repo,
-            none => none.insert(Repo::open(root)?),
+        let worktree = resources.worktree(state, &request.id.task);
+        let (layout, branch, repo) = match (&worktree, &mut self.repo) {
+            (Some(worktree), _) => (&worktree.layout, &worktree.reference, &worktree.open()?),
+            (None, Some(repo)) => (&resources.layout, &state.branch, &*repo),
+            (None, none) => (&resources.layout, &state.branch, &*none.insert(Repo::open(&resources.layout.root)?)),
         };
+        let (root, guard) = (&layout.root, || resources.guard(state, branch));
         if !matches!(request.effect, Effect::Read { .. } | Effect::Search { .. }) {
-            repo.require_branch(&state.branch)?;
+            repo.require_branch(branch)?;
         }
         Ok(Some(match &request.effect {
             Effect::FindTestCommand => {
@@ -44,28 +46,24 @@ impl Member for Applier {
             Effect::Search { pattern, path } => block_in_place(|| look::search(root, pattern, path.as_deref())),
             Effect::Plan { actions } => {
                 let Some(task) = state.tasks.get(&request.id.task) else { return Ok(None) };
-                batch::plan(repo, &resources.guard(state)?, actions, &task.seen)?
+                batch::plan(repo, &guard()?, actions, &task.seen)?
             }
             Effect::Write { changes } => batch::write(repo, changes, delivery == Delivery::Again)?,
             Effect::Snapshot => Outcome::Snapshotted(repo.snapshot(&resources.secrets)?),
             Effect::Collect(edits) => {
                 let edits = Edits { until: edits.until.or(request.orphaned), ..(**edits).clone() };
-                collect(
-                    repo,
-                    &resources.guard(state)?,
-                    &edits,
-                    &stamp(state, request),
-                    state.settings.validation.max_files_per_batch,
-                )?
+                collect(repo, &guard()?, &edits, &stamp(state, request), state.settings.validation.max_files_per_batch)?
             }
             Effect::Run(command) if delivery == Delivery::Again => {
-                block_in_place(|| process::end_survivors(root, &layout.children_lock()))?;
+                block_in_place(|| process::end_survivors(&resources.layout.root, &resources.layout.children_lock()))?;
                 rescue::restore_state(layout, repo)?;
-                cut_off(repo, &resources.guard(state)?, &command.before, &stamp(state, request), request.orphaned)?
+                cut_off(repo, &guard()?, &command.before, &stamp(state, request), request.orphaned)?
             }
             Effect::Run(command) => {
-                let (guard, stamp, command) = (resources.guard(state)?, stamp(state, request), (**command).clone());
-                let (layout, runner, shielded) = (layout.clone(), resources.runner.clone(), resources.shielded);
+                let (guard, stamp, command) = (guard()?, stamp(state, request), (**command).clone());
+                let runner =
+                    worktree.as_ref().map_or(resources.runner.clone(), |_| resources.runner.for_worktree(root));
+                let (layout, shielded) = (layout.clone(), resources.shielded);
                 let execution = move |cancel| Execution { layout, runner, shielded, guard, command, stamp, cancel };
                 let approvals = state.settings.commands.approve.then(|| self.approvals.clone());
                 return Ok(cx.in_background(request, |cancel| async move {
@@ -77,9 +75,7 @@ impl Member for Applier {
                     Ok(Some(if let Some(outcome) = objection { outcome } else { execution.perform().await? }))
                 }));
             }
-            Effect::Survey | Effect::Compose | Effect::Call(_) | Effect::Commit { .. } | Effect::Revert { .. } => {
-                return Ok(None);
-            }
+            _ => return Ok(None),
         }))
     }
 }

@@ -1,4 +1,4 @@
-//! The one actor that moves the run's branch.
+//! The one actor that moves the run's branch and its worktrees.
 
 use anyhow::{Context as _, Result};
 
@@ -7,10 +7,12 @@ use super::{
     stamp,
 };
 use crate::{
-    events::{Effect, Outcome},
+    events::{Effect, Ending, Outcome},
     kernel::Open,
     workspace::{
-        git::{Repo, survey},
+        batch,
+        git::{Repo, Worktree, survey},
+        merge::CatchUp,
         test_command,
     },
 };
@@ -21,7 +23,7 @@ pub(super) struct Committer {
 }
 
 impl Member for Committer {
-    fn perform(&mut self, cx: &mut Context, request: &Open, _: Delivery) -> Result<Option<Outcome>> {
+    fn perform(&mut self, cx: &mut Context, request: &Open, delivery: Delivery) -> Result<Option<Outcome>> {
         let (resources, state) = (&cx.resources, &cx.state);
         let repo = match &mut self.repo {
             Some(repo) => repo,
@@ -30,6 +32,9 @@ impl Member for Committer {
         let stamp = stamp(state, request);
         if request.effect != Effect::Survey {
             repo.require_branch(&state.branch)?;
+        }
+        if let Some(worktree) = resources.worktree(state, &request.id.task) {
+            return perform_apart(cx, repo, &worktree, request, delivery).context("cannot work on a worktree");
         }
         Ok(Some(match &request.effect {
             Effect::Survey => {
@@ -52,4 +57,44 @@ impl Member for Committer {
             _ => return Ok(None),
         }))
     }
+}
+
+fn perform_apart(
+    cx: &Context,
+    project: &Repo,
+    worktree: &Worktree,
+    request: &Open,
+    delivery: Delivery,
+) -> Result<Option<Outcome>> {
+    let (state, stamp) = (&cx.state, &stamp(&cx.state, request));
+    let Some(task) = state.tasks.get(&request.id.task) else { return Ok(None) };
+    let Some(logged) = &task.worktree else { return Ok(None) };
+    Ok(Some(match &request.effect {
+        Effect::CutWorktree { from } => Outcome::WorktreeCut(project.cut(worktree, from)?.standing_at(from)?),
+        Effect::Commit { message, changes } => {
+            Outcome::CommittedApart(worktree.open()?.commit(message, changes, stamp, &logged.head)?)
+        }
+        Effect::CatchUp { message, changes } => {
+            let catch_up = CatchUp {
+                project,
+                project_head: &state.head,
+                worktree: &worktree.open()?,
+                worktree_head: &logged.head,
+                base: &logged.base,
+                guard: &cx.resources.guard(state, &state.branch)?,
+                stamp,
+            };
+            Outcome::CaughtUp(Box::new(catch_up.perform(message, changes)?))
+        }
+        Effect::Land { message, changes } => match batch::write(project, changes, delivery == Delivery::Again)? {
+            Outcome::Written => Outcome::Committed(project.commit(message, changes, stamp, &state.head)?),
+            rejected => rejected,
+        },
+        Effect::RemoveWorktree => {
+            project.remove_worktree(worktree)?;
+            let is_unlanded = logged.head != logged.base && !task.ending.as_ref().is_some_and(Ending::is_accepted);
+            Outcome::WorktreeRemoved { kept_as: is_unlanded.then(|| worktree.reference.clone()) }
+        }
+        _ => return Ok(None),
+    }))
 }

@@ -26,10 +26,16 @@ pub use supervisor::run;
 use tokio::sync::{broadcast, mpsc};
 
 use crate::{
-    events::{Envelope, Receiver, RequestId, Text, Time, store::Store},
+    events::{Envelope, Receiver, RefName, RequestId, RunId, TaskId, Text, Time, store::Store},
     kernel::State,
     providers::Providers,
-    workspace::{git::Stamp, guard::Guard, layout::Layout, process::Runner, secrets::Secrets},
+    workspace::{
+        git::{Stamp, Worktree},
+        guard::Guard,
+        layout::Layout,
+        process::Runner,
+        secrets::Secrets,
+    },
 };
 
 /// Events that were committed together.
@@ -37,6 +43,7 @@ pub type Batch = Arc<[Envelope]>;
 
 /// What a run's actors are given. All that changes is in the log.
 pub struct Resources {
+    pub run: RunId,
     pub layout: Layout,
     pub store: Store,
     pub providers: Providers,
@@ -56,17 +63,15 @@ pub struct Resources {
 }
 
 impl Resources {
-    fn guard(&self, state: &State) -> Result<Guard> {
+    /// `None` if the task works in the project's tree.
+    fn worktree(&self, state: &State, task: &TaskId) -> Option<Worktree> {
+        state.tasks.get(task)?.worktree.as_ref().map(|_| Worktree::of(&self.layout, &state.run, task))
+    }
+
+    fn guard(&self, state: &State, branch: &RefName) -> Result<Guard> {
         let gate = state.proof.gate.as_ref().map(|gate| &*gate.command);
         let survey = state.survey.clone().unwrap_or_default();
-        Guard::new(
-            gate,
-            &state.settings.gate,
-            &state.proof.released,
-            survey,
-            state.branch.clone(),
-            self.secrets.clone(),
-        )
+        Guard::new(gate, &state.settings.gate, &state.proof.released, survey, branch.clone(), self.secrets.clone())
     }
 }
 

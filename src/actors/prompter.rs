@@ -27,7 +27,10 @@ impl Prompter {
 impl Member for Prompter {
     fn observe(&mut self, _: &mut Context, envelope: &Envelope) -> Result<()> {
         match &envelope.event {
-            Event::Requested { effect: Effect::Commit { changes, .. } | Effect::Revert { changes, .. }, .. } => {
+            Event::Requested {
+                effect: Effect::Commit { changes, .. } | Effect::Revert { changes, .. } | Effect::Land { changes, .. },
+                ..
+            } => {
                 self.changed.extend(changes.iter().map(|change| change.path.clone()));
             }
             event if event.landing().is_some() => self.changed.drain(..).for_each(|path| self.index.update(&path)),
@@ -38,9 +41,12 @@ impl Member for Prompter {
 
     fn perform(&mut self, cx: &mut Context, request: &Open, _: Delivery) -> Result<Option<Outcome>> {
         let Some(task) = cx.state.tasks.get(&request.id.task) else { return Ok(None) };
-        let (provider, model) = cx.state.provider_for(&task.assignment.agent.clone().unwrap_or_default());
+        let (provider, model) = cx.state.provider_of(&task.assignment);
         let mut model = cx.resources.providers.model(provider, model)?;
         model.native_tools &= task.builds();
-        Ok(Some(Outcome::Composed(Box::new(prompts::compose(&cx.state, task, model, &mut self.index)?))))
+        // The project's index serves a worktree too, since the two differ in few files.
+        let worktree = cx.resources.worktree(&cx.state, task.id());
+        let root = &worktree.as_ref().map_or(&cx.resources.layout, |worktree| &worktree.layout).root;
+        Ok(Some(Outcome::Composed(Box::new(prompts::compose(&cx.state, task, model, root, &mut self.index)?))))
     }
 }

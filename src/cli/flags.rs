@@ -26,6 +26,9 @@ pub struct RunFlags {
     /// Refinement iterations; 0 is none
     #[arg(long, value_name = "N")]
     max_iterations: Option<String>,
+    /// Try this many candidates in each iteration, each in a worktree, and keep the best
+    #[arg(long, value_name = "N")]
+    parallel: Option<String>,
     /// A command whose last printed number an iteration must improve
     #[arg(long, value_name = "CMD")]
     metric: Option<String>,
@@ -75,6 +78,7 @@ impl RunFlags {
             ("gate.protect", list(&self.protect)),
             ("gate.allow", list(&self.allow)),
             ("max_iterations", self.max_iterations.clone()),
+            ("loops.parallel", self.parallel.clone()),
             ("metric.command", self.metric.clone()),
             ("metric.regex", self.metric_regex.clone()),
             ("metric.goal", goal.map(|(_, goal)| goal.to_owned())),

@@ -77,7 +77,8 @@ pub fn run(project: &Project, args: Args) -> Result<ExitCode> {
         usage(format!("cannot rewind the files: {error:#}"), "commit or stash your changes, and fork again")
     })?;
     // A reply's files that were written by then, and not yet committed.
-    for change in files::in_order(state.tasks.values().flat_map(|task| task.work.to_vec())) {
+    let in_project = state.tasks.values().filter(|task| task.worktree.is_none());
+    for change in files::in_order(in_project.flat_map(|task| task.work.to_vec())) {
         if files::read(repo.root(), &change.path).is_ok_and(|found| {
             found == change.before || found == repo.file_at(&state.head, &change.path).ok().flatten()
         }) {

@@ -13,7 +13,10 @@ use crate::{
     error::usage,
     events::Status,
     kernel::count,
-    workspace::{git::Repo, layout::names_in},
+    workspace::{
+        git::{Repo, Worktree},
+        layout::names_in,
+    },
 };
 
 /// Delete old finished runs: their logs, transcripts, backups and the refs that hold their reverted work
@@ -63,7 +66,10 @@ pub fn run(project: &Project, args: Args) -> Result<()> {
     }
     let repo = Repo::existing(project.root())?;
     for run in &runs {
-        repo.as_ref().map_or(Ok(()), |repo| repo.forget(run))?;
+        if let Some(repo) = &repo {
+            Worktree::left_by(layout, run)?.iter().try_for_each(|worktree| repo.remove_worktree(worktree))?;
+            repo.forget(run)?;
+        }
         for folder in ["backups", "blackboard"].map(|folder| layout.path(folder)) {
             for own in names_in(&folder)?
                 .iter()

@@ -17,6 +17,7 @@ mod loops;
 mod pilot;
 mod project;
 mod providers;
+mod repair;
 mod replay;
 mod resume;
 mod roles;

@@ -15,7 +15,7 @@ use tokio::{
     sync::broadcast,
 };
 
-use super::{Project, flags::RunFlags, inbox, init, project::advise, screen::Screen, stream, warn};
+use super::{Project, flags::RunFlags, inbox, init, project::advise, repair, screen::Screen, stream, warn};
 use crate::{
     actors::{self, Postbox, Resources, edits, now},
     config::{self, Config},
@@ -30,7 +30,7 @@ use crate::{
     trace,
     workspace::{
         files,
-        git::{Repo, rebuild::Rebuild, survey},
+        git::survey,
         lock::RunLock,
         process::{self, Runner},
         sandbox::Sandbox,
@@ -153,29 +153,7 @@ impl<'a> Session<'a> {
         let last_alive =
             self.lock.last_alive().filter(|alive| *alive >= state.started).unwrap_or_default().max(last_worked);
         let crashed_at = state.ended.is_none().then_some(last_alive);
-        if let Some(repo) = Repo::existing(&layout.root)? {
-            let since = state.open_requests().map(|open| open.at).min().unwrap_or(state.now);
-            crashed_at.map_or(Ok(()), |last_alive| repo.clear_stale_locks(since, last_alive))?;
-            if state.survey.is_some() {
-                repo.require_branch(&state.branch)
-                    .map_err(|error| usage(error.to_string(), "then run this command again"))?;
-                let (mut rebuild, mut rebuilt) = (Rebuild::new(&repo, None), Ok(()));
-                store.read(|envelope| {
-                    rebuilt = std::mem::replace(&mut rebuilt, Ok(())).and_then(|()| rebuild.apply(&envelope))
-                })?;
-                if rebuilt
-                    .and_then(|()| rebuild.repair(&state.branch, crashed_at))
-                    .context("cannot bring git up to the log")?
-                {
-                    warn("warning: git was behind the log, and has been brought up to it");
-                }
-            }
-        } else if state.survey.is_some() {
-            return Err(usage(
-                "the project's repository is gone",
-                format!("rebuild it with `clk replay {run} --into DIR`, and move DIR/.git here"),
-            ));
-        }
+        repair::catch_up_with_log(layout, &store, &state, crashed_at)?;
         let sandbox = self.check(&settings, state.roster.values().map(|role| &**role))?;
 
         files::replace(&layout.current(), run.as_bytes())?;
@@ -237,7 +215,8 @@ impl<'a> Session<'a> {
             Some(provider) if provider != default.0 => (provider, role.model.as_deref()),
             _ => (default.0, role.model.as_deref().or(default.1)),
         });
-        for (provider, model) in own.chain([default]).chain(settings.fallback.iter().map(|provider| (provider, None))) {
+        let others = settings.fallback.iter().chain(&settings.loops.providers).filter(|other| *other != default.0);
+        for (provider, model) in own.chain([default]).chain(others.map(|provider| (provider, None))) {
             let model = self.providers.model(provider, model)?;
             if settings.budget.max_cost.is_some() && model.price.is_none() {
                 let hint = format!(
@@ -270,6 +249,7 @@ impl<'a> Session<'a> {
         let receivers = [(Receiver::Command, &briefing.command), (Receiver::Webhook, &briefing.webhook)];
         let (audience, batches) = tokio::sync::mpsc::unbounded_channel();
         let resources = Arc::new(Resources {
+            run: state.run.clone(),
             layout: layout.clone(),
             store,
             providers,

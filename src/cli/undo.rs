@@ -6,8 +6,8 @@ use super::{Project, print, project::fold};
 use crate::{
     actors::now,
     error::usage,
-    events::{Change, Ending, Event, TaskId},
-    kernel::list,
+    events::{Change, Ending, Event, Outcome, TaskId},
+    kernel::{Task, list},
     workspace::{
         batch, files,
         git::{Repo, Stamp},
@@ -24,8 +24,11 @@ pub fn run(project: &Project, Args {}: Args) -> Result<()> {
     let mut accepted: Vec<(TaskId, Vec<Change>)> = Vec::new();
     let (state, read) = fold(&project.layout.log(&run), |envelope, state| match &envelope.event {
         Event::TurnEnded { task, ending: Some(Ending::Accepted(_)) } => {
-            let built = state.tasks.get(task).filter(|task| task.builds() && !task.work.is_empty());
-            accepted.extend(built.map(|built| (task.clone(), built.work.iter().map(Change::reversed).collect())));
+            let built = state.tasks.get(task).filter(|task| task.builds() && task.worktree.is_none());
+            accepted.extend(built.and_then(undoing));
+        }
+        Event::Completed { id, outcome: Outcome::Committed(_) } => {
+            accepted.extend(state.tasks.get(&id.task).filter(|task| task.worktree.is_some()).and_then(undoing));
         }
         Event::Undone { task, .. } => accepted.retain(|(undone, _)| undone != task),
         _ => {}
@@ -59,4 +62,8 @@ pub fn run(project: &Project, Args {}: Args) -> Result<()> {
         list(changes.iter().map(|change| &change.path))
     ));
     project.append(&run, Event::Undone { task, landing })
+}
+
+fn undoing(task: &Task) -> Option<(TaskId, Vec<Change>)> {
+    (!task.work.is_empty()).then(|| (task.id().clone(), task.work.iter().map(Change::reversed).collect()))
 }

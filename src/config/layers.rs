@@ -214,7 +214,7 @@ impl Layers {
             let (named, fault) = match key {
                 Key::Provider(name, _) => (vec![&**name], ", and it has no `type`"),
                 Key::Setting(_) if *key == Key::default_provider() => (value.as_str().into_iter().collect(), ""),
-                Key::Setting(path) if path == "fallback" => {
+                Key::Setting(path) if path == "fallback" || path == "loops.providers" => {
                     (value.as_array().into_iter().flatten().filter_map(Value::as_str).collect(), "")
                 }
                 Key::Setting(_) => continue,

@@ -8,13 +8,17 @@ use super::{
     ProviderConfig, Source,
     key::{Key, put},
 };
-use crate::{error::usage, events::Settings};
+use crate::{
+    error::usage,
+    events::{Candidate, Settings},
+};
 
 /// Limits under which nothing could run if they were zero.
-const POSITIVE: [&str; 14] = [
+const POSITIVE: [&str; 15] = [
     "workflow.max_parallel",
     "validation.max_files_per_batch",
     "loops.plateau",
+    "loops.parallel",
     "loops.experiment_timeout_s",
     "budget.max_tokens",
     "budget.max_time_s",
@@ -47,7 +51,7 @@ pub fn typed(key: &Key, given: Value, source: &Source) -> Result<Value> {
 fn readings(key: &Key, text: &str) -> impl Iterator<Item = Value> {
     let text = text.trim();
     let lower = text.to_lowercase();
-    let names_a_provider = matches!(key.field(), "default_provider" | "fallback");
+    let names_a_provider = matches!(key.field(), "default_provider" | "fallback" | "loops.providers");
     let text = if names_a_provider { &lower } else { text };
     let items: Vec<_> = text.split(',').map(str::trim).filter(|item| !item.is_empty()).collect();
     let truth = match &*lower {
@@ -88,6 +92,7 @@ fn sensible(key: &Key, value: &Value) -> Result<()> {
             let number = number.as_f64().unwrap_or_default();
             ensure!(number >= 0.0, "it cannot be negative");
             ensure!(number > 0.0 || !POSITIVE.contains(&field), "it must be at least 1");
+            ensure!(field != "loops.parallel" || number <= Candidate::MOST.into(), "the limit is {}", Candidate::MOST);
         }
         (_, Value::Array(items)) => items.iter().try_for_each(|item| sensible(key, item))?,
         (_, Value::Object(fields)) => fields.values().try_for_each(|field| sensible(key, field))?,

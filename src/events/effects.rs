@@ -3,8 +3,8 @@
 use serde::{Deserialize, Serialize};
 
 use super::{
-    AgentName, Change, CommandKind, CommandReport, CommitId, Failure, FileAction, Landing, Party, Prompt, Purpose,
-    RefName, Reply, Sighting, Snapshot, Survey, Text, Time,
+    AgentName, Change, CommandKind, CommandReport, CommitId, Failure, FileAction, Isolation, Landing, Merge, Party,
+    Prompt, Purpose, RefName, Reply, Sighting, Snapshot, Survey, Text, Time,
 };
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -43,6 +43,20 @@ pub enum Effect {
     },
     /// Account for what a provider's own tools did to the tree.
     Collect(Box<Edits>),
+    CutWorktree {
+        from: CommitId,
+    },
+    /// Merge a worktree's `changes` with what has landed since it was cut.
+    CatchUp {
+        message: Text,
+        changes: Vec<Change>,
+    },
+    /// Write a worktree's merged and validated `changes` to the project, and commit them.
+    Land {
+        message: Text,
+        changes: Vec<Change>,
+    },
+    RemoveWorktree,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -59,6 +73,8 @@ pub struct Call {
     pub agent: AgentName,
     pub purpose: Purpose,
     pub prompt: Prompt,
+    /// Where a provider's own tools work.
+    pub isolation: Isolation,
     /// With `max_output_tokens`, what the budget holds back for this call.
     pub reserved_input_tokens: u64,
     pub max_output_tokens: u64,
@@ -79,7 +95,13 @@ impl Effect {
         match self {
             Self::Compose => Party::Prompter,
             Self::Call(call) => Party::Agent(call.agent.clone()),
-            Self::Survey | Self::Commit { .. } | Self::Revert { .. } => Party::Committer,
+            Self::Survey
+            | Self::Commit { .. }
+            | Self::Revert { .. }
+            | Self::CutWorktree { .. }
+            | Self::CatchUp { .. }
+            | Self::Land { .. }
+            | Self::RemoveWorktree => Party::Committer,
             Self::FindTestCommand
             | Self::Read { .. }
             | Self::Search { .. }
@@ -126,5 +148,13 @@ pub enum Outcome {
     /// The actor kept panicking on this request.
     Broke {
         reason: Text,
+    },
+    WorktreeCut(Landing),
+    /// In a worktree. The run's branch has not moved.
+    CommittedApart(Landing),
+    CaughtUp(Box<Merge>),
+    /// `kept_as` holds its work, if that did not land.
+    WorktreeRemoved {
+        kept_as: Option<RefName>,
     },
 }

@@ -205,6 +205,18 @@ impl Event {
             Self::Completed { outcome: Outcome::Surveyed(survey), .. } => Some(&survey.landing),
             Self::Completed { outcome: Outcome::Committed(landing) | Outcome::Reverted { landing, .. }, .. }
             | Self::Undone { landing, .. } => Some(landing),
+            Self::Completed { outcome: Outcome::CaughtUp(merge), .. } => Some(&merge.project),
+            _ => None,
+        }
+    }
+
+    /// Where the event leaves its task's worktree, if it moved it.
+    pub fn landing_apart(&self) -> Option<&Landing> {
+        match self {
+            Self::Completed { outcome: Outcome::WorktreeCut(landing) | Outcome::CommittedApart(landing), .. } => {
+                Some(landing)
+            }
+            Self::Completed { outcome: Outcome::CaughtUp(merge), .. } => Some(&merge.worktree),
             _ => None,
         }
     }

@@ -4,7 +4,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use super::{BlobId, Bytes, CommitId, Digest, RefName, RelPath, Text, Time, TreeId};
+use super::{BlobId, Bytes, CommitId, Digest, RefName, RelPath, Sighting, Text, Time, TreeId};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -70,6 +70,24 @@ pub struct Landing {
     pub tree: TreeId,
 }
 
+/// A worktree's work, put on top of the project as it is now.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Merge {
+    /// Its commits save the owner's versions of the files that the work changes.
+    pub project: Landing,
+    pub worktree: Landing,
+    /// What the work now changes in the project.
+    pub changes: Vec<Change>,
+    pub conflicts: Vec<Conflict>,
+}
+
+/// A change that was left out of a merge. The reason goes back to its author, and may quote the file.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Conflict {
+    pub reason: Text,
+    pub file: Option<Sighting>,
+}
+
 /// The project as the run found it.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Survey {
@@ -109,6 +127,8 @@ pub enum CommandKind {
     /// Runs on exactly the committed tree, and again with the protected files as they were.
     Gate,
     Metric,
+    /// Prepares a worktree.
+    Setup,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

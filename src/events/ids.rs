@@ -185,6 +185,20 @@ impl fmt::Display for TaskId {
     }
 }
 
+/// One of an iteration's rival attempts, counted from 0 and shown as a letter.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Candidate(pub u8);
+
+impl Candidate {
+    pub const MOST: u8 = 26;
+}
+
+impl fmt::Display for Candidate {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        char::from(b'a' + self.0 % Self::MOST).fmt(f)
+    }
+}
+
 /// A chain of turns that the watchdog judges as one, named after the task that began it.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct ExchangeId(pub TaskId);

@@ -3,7 +3,8 @@
 use serde::{Deserialize, Serialize};
 
 use super::{
-    AgentName, ExchangeId, Json, PostDraft, ProviderName, RelPath, RunId, Seq, Settings, StageId, TaskId, Text, TreeId,
+    AgentName, Candidate, ExchangeId, Json, PostDraft, ProviderName, RelPath, RunId, Seq, Settings, StageId, TaskId,
+    Text, TreeId,
 };
 
 /// A run's first event: everything that it inherits.
@@ -98,6 +99,18 @@ pub struct Stage {
     /// Keys that the agent's posts are to produce.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub outputs: Vec<Text>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub isolation: Option<Isolation>,
+}
+
+/// Where a task's files and commands are.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Isolation {
+    /// The project's tree, which has one writer at a time.
+    Shared,
+    /// A git worktree of its own, from which the work lands through the merge queue.
+    Worktree,
 }
 
 /// Where a workflow came from.
@@ -118,6 +131,17 @@ pub struct Assignment {
     pub agent: Option<AgentName>,
     pub objective: Text,
     pub exchange: ExchangeId,
+    pub isolation: Isolation,
+    /// Set if the iteration tries several.
+    pub candidate: Option<Candidate>,
+}
+
+impl Assignment {
+    /// In the project's tree, and in an exchange of its own.
+    pub fn new(task: TaskId, purpose: Purpose, agent: Option<AgentName>, objective: Text) -> Self {
+        let exchange = ExchangeId(task.clone());
+        Self { task, purpose, agent, objective, exchange, isolation: Isolation::Shared, candidate: None }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -4,7 +4,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{ProviderName, Text};
+use super::{Isolation, ProviderName, Text};
 
 macro_rules! sections {
     ($($(#[$doc:meta])* $section:ident { $($(#[$about:meta])* $key:ident: $type:ty = $default:expr,)* })*) => {$(
@@ -67,6 +67,10 @@ sections! {
 
     Scheduling {
         max_parallel: u32 = 4,
+        /// Where iterations work, and stages that do not say.
+        isolation: Isolation = Isolation::Shared,
+        /// Prepares a worktree's ignored dependencies.
+        setup: Option<Text> = None,
     }
 
     Recovery {
@@ -97,6 +101,8 @@ sections! {
         goal: Option<Goal> = None,
         /// Picks the number out of the output: the first group of its last match.
         regex: Option<Text> = None,
+        /// Whether it may be measured while other commands run.
+        concurrent: bool = false,
     }
 
     Loops {
@@ -104,6 +110,10 @@ sections! {
         plateau: u32 = 5,
         /// The time limit of an autoresearch experiment's commands and metric.
         experiment_timeout_s: u64 = 300,
+        /// The candidates that each iteration tries.
+        parallel: u32 = 1,
+        /// The candidates take these in turn.
+        providers: Vec<ProviderName> = Vec::new(),
     }
 
     /// Across all agents, retries and resumes.

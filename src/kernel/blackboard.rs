@@ -73,7 +73,7 @@ pub(super) fn stamp(state: &State, task: &Task, draft: PostDraft) -> Event {
         draft,
         author,
         task: task.id().clone(),
-        tree: state.tree.clone(),
+        tree: state.tree_of(task).clone(),
         sources: task.sources.clone(),
     }))
 }
@@ -104,12 +104,12 @@ pub(super) fn rule_on(state: &State, task: &Task, draft: &PostDraft, events: &mu
         ));
     }
     let question = Seq(state.seq.0 + events.len() as u64);
-    events.push(Event::TaskStarted(Box::new(Assignment {
-        task: state.next_task(StageId::new(format!("answer-{to}"))),
-        purpose: Purpose::Answer { asker: task.id().clone(), question },
-        agent: Some(to.clone()),
-        objective: format!("{from} asks you:\n{}", draft.body).into(),
-        exchange: exchange.clone(),
-    })));
+    let answer = Assignment::new(
+        state.next_task(StageId::new(format!("answer-{to}"))),
+        Purpose::Answer { asker: task.id().clone(), question },
+        Some(to.clone()),
+        format!("{from} asks you:\n{}", draft.body).into(),
+    );
+    events.push(Event::TaskStarted(Box::new(Assignment { exchange: exchange.clone(), ..answer })));
     Ok(())
 }

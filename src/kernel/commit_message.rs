@@ -1,11 +1,20 @@
-//! The message of a batch's commit.
+//! The message of a commit.
 
 use std::fmt::Write;
 
-use super::task::Task;
-use crate::events::{CommandKind, Purpose, headline};
+use super::{changes::ChangeSet, task::Task, turn::Turn};
+use crate::events::{CommandKind, Purpose, Usage, headline};
 
 pub(super) fn for_batch(task: &Task) -> String {
+    message(task, &task.uncommitted, &[&task.turn])
+}
+
+/// For all that a task did in its worktree, which lands as one commit.
+pub(super) fn for_work(task: &Task) -> String {
+    message(task, &task.work, &task.history.iter().chain([&task.turn]).collect::<Vec<_>>())
+}
+
+fn message(task: &Task, changes: &ChangeSet, turns: &[&Turn]) -> String {
     let agent = task.assignment.agent.clone().unwrap_or_default();
     let subject = match task.purpose() {
         Purpose::Iteration { .. } => task.intent(),
@@ -17,7 +26,7 @@ pub(super) fn for_batch(task: &Task) -> String {
         headline(&subject, 68),
         task.id().stage
     );
-    for change in task.uncommitted.iter() {
+    for change in changes.iter() {
         let _ = writeln!(
             message,
             "  - {}{}",
@@ -25,18 +34,20 @@ pub(super) fn for_batch(task: &Task) -> String {
             headline(&change.path, 200)
         );
     }
-    for (index, ran) in task.turn.commands(CommandKind::Work).enumerate() {
+    for (index, ran) in turns.iter().flat_map(|turn| turn.commands(CommandKind::Work)).enumerate() {
         let heading = if index == 0 { "\nCommands run:\n" } else { "" };
         let _ = writeln!(message, "{heading}  - {} ({})", headline(&ran.line, 200), ran.exit);
     }
-    if let Some(usage) = task.turn.reply.as_ref().map(|reply| reply.usage) {
-        let source = if usage.estimated { " (estimated)" } else { "" };
+    let usages: Vec<_> = turns.iter().filter_map(|turn| Some(turn.reply.as_ref()?.usage)).collect();
+    if !usages.is_empty() {
+        let sum = |of: fn(&Usage) -> u64| usages.iter().map(of).fold(0, u64::saturating_add);
         let _ = writeln!(
             message,
-            "\nTokens: total={} in={} out={}{source}",
-            usage.total(),
-            usage.input_tokens,
-            usage.output_tokens
+            "\nTokens: total={} in={} out={}{}",
+            sum(|usage| usage.total()),
+            sum(|usage| usage.input_tokens),
+            sum(|usage| usage.output_tokens),
+            if usages.iter().any(|usage| usage.estimated) { " (estimated)" } else { "" }
         );
     }
     message

@@ -1,6 +1,6 @@
 //! What the gate has proved, and what qa has said.
 
-use super::task::{Ran, Task};
+use super::{task::Task, turn::Ran};
 use crate::{
     events::{CommandKind, CommitId, Ending, Gate, Purpose, Review, Setback, Settings, Text, TreeId, abridged},
     protocol::output::test_counts,

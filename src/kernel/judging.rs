@@ -1,11 +1,14 @@
 //! When a reply has been carried out: is the task over, and how? The harness measures; agents only claim.
 
 use super::{
-    State, count,
+    State,
+    candidates::{Standing, standing},
+    count,
     gate::{describe, with_output},
     list, loops,
     loops::Number,
-    task::{Note, Ran, Task},
+    task::Task,
+    turn::{Note, Ran},
 };
 use crate::events::{
     AgentName, CommandKind, Effect, Ending, Event, Gate, GateSource, Origin, PostDraft, Purpose, Review, ReworkCause,
@@ -21,12 +24,14 @@ pub(super) enum Judgment {
     /// The measurement that the judgment is waiting for.
     Check(CommandKind, Text),
     Request(Effect),
+    /// It depends on how other tasks end.
+    Wait,
     /// Ask the agent again, with these objections beside the turn's own results.
     Again(Vec<String>),
     End(Ending, Vec<Event>),
 }
 
-use Judgment::{Again, Check, End, Request};
+use Judgment::{Again, Check, End, Request, Wait};
 
 fn accept(proof: impl Into<Text>) -> Judgment {
     End(Ending::Accepted(proof.into()), Vec::new())
@@ -213,27 +218,37 @@ fn review(state: &State, task: &Task) -> Judgment {
 }
 
 fn iteration(state: &State, task: &Task) -> Result<Judgment, Judgment> {
+    let Gain { proof, value } = gain(state, task)?;
+    Ok(match standing(state, task, value) {
+        Standing::Leads => accept(proof),
+        Standing::Waits => Wait,
+        Standing::LostTo(winner) => fail(Setback::Short, format!("candidate {winner} was kept instead")),
+    })
+}
+
+pub(super) struct Gain {
+    proof: String,
+    pub value: Option<f64>,
+}
+
+/// Whether an iteration is worth keeping, its rivals aside.
+pub(super) fn gain(state: &State, task: &Task) -> Result<Gain, Judgment> {
     hear_out(task)?;
     let metric = &state.settings.metric;
-    if state.tree == task.began_on.1 {
+    let short = |why| fail(Setback::Short, why);
+    if state.tree_of(task) == task.worktree.as_ref().map_or(&task.began_on.1, |worktree| &worktree.base_tree) {
         let failure = last_failed(task).map(|ran| format!("; {}", describe(ran)));
-        return Ok(fail(Setback::Short, format!("the tree did not change{}", failure.unwrap_or_default())));
+        return Err(short(format!("the tree did not change{}", failure.unwrap_or_default())));
     }
     if state.proof.gate.is_none() && metric.command.is_none() && !state.dry_run {
-        return Ok(fail(Setback::Short, "there is no gate or metric to measure the change"));
+        return Err(short("there is no gate or metric to measure the change".to_owned()));
     }
     let repaired_before = task.history.iter().any(|turn| turn.commands(CommandKind::Gate).next().is_some());
-    let passed = match gate(state, task)? {
-        Ok(passed) => passed,
-        Err(why) if repaired_before => return Ok(fail(Setback::Short, why)),
-        Err(why) => return Ok(Again(vec![why])),
-    };
-    let Some(line) = &metric.command else { return Ok(accept(passed)) };
-    let value = loops::reading(measure(task, CommandKind::Metric, line)?, metric);
-    Ok(match value.and_then(|value| state.refinement.compare(value, metric.goal)) {
-        Ok(gain) => accept(format!("{gain}; {passed}")),
-        Err(why) => fail(Setback::Short, why),
-    })
+    let passed = gate(state, task)?.map_err(|why| if repaired_before { short(why) } else { Again(vec![why]) })?;
+    let Some(line) = &metric.command else { return Ok(Gain { proof: passed, value: None }) };
+    let value = loops::reading(measure(task, CommandKind::Metric, line)?, metric).map_err(short)?;
+    let gain = state.refinement.compare(value, metric.goal).map_err(short)?;
+    Ok(Gain { proof: format!("{gain}; {passed}"), value: Some(value) })
 }
 
 fn answer(state: &State, task: &Task) -> Judgment {

@@ -2,13 +2,10 @@
 
 use std::fmt;
 
-use super::{
-    State, count,
-    task::{Ran, Task},
-};
+use super::{State, count, task::Task, turn::Ran};
 use crate::{
     events::{
-        CommandKind, CommitId, Ending, LoopMode, Purpose, RefName, Settings, Signal, Text, Time, headline,
+        Candidate, CommandKind, CommitId, Ending, LoopMode, Purpose, RefName, Settings, Signal, Text, Time, headline,
         settings::{Goal, Metric},
     },
     protocol::output,
@@ -38,6 +35,7 @@ pub struct Baseline {
 pub struct Experiment {
     pub mode: LoopMode,
     pub index: u32,
+    pub candidate: Option<Candidate>,
     pub started: Time,
     pub finished: Time,
     pub question: Option<Text>,
@@ -77,6 +75,13 @@ pub(super) fn baseline(task: &Task, metric: &Metric) -> Result<Option<Baseline>,
         task.turn.commands(CommandKind::Metric).map(|ran| reading(ran, metric)).collect::<Result<Vec<_>, _>>()?;
     values.sort_by(f64::total_cmp);
     Ok(<[f64; BASELINE_RUNS]>::try_from(values).ok().map(|[low, median, high]| Baseline { median, spread: high - low }))
+}
+
+impl Experiment {
+    /// `3`, or `3b` for a candidate.
+    pub fn label(&self) -> String {
+        format!("{}{}", self.index, self.candidate.map(|candidate| candidate.to_string()).unwrap_or_default())
+    }
 }
 
 impl Refinement {
@@ -124,6 +129,7 @@ impl Refinement {
         self.experiments.push(Experiment {
             mode,
             index,
+            candidate: task.assignment.candidate,
             started: task.began_at,
             finished: now,
             question,
@@ -138,16 +144,20 @@ impl Refinement {
         });
     }
 
+    pub fn iterations(&self) -> u32 {
+        self.experiments.last().map_or(0, |experiment| experiment.index)
+    }
+
     pub fn has_plateaued(&self, settings: &Settings) -> bool {
-        let unkept = self.experiments.iter().rev().take_while(|experiment| !experiment.kept).count();
-        unkept >= settings.loops.plateau as usize
+        let last_kept = self.experiments.iter().rfind(|experiment| experiment.kept).map_or(0, |kept| kept.index);
+        self.iterations().saturating_sub(last_kept) >= settings.loops.plateau
     }
 
     /// `None` if no iteration has run.
     pub fn summary(&self, settings: &Settings) -> Option<String> {
         let mode = self.experiments.last()?.mode.name();
         let kept = self.experiments.iter().filter(|experiment| experiment.kept).count();
-        let mut summary = format!("{mode} kept {kept} of {}", count(self.experiments.len(), "iteration"));
+        let mut summary = format!("{mode} kept {kept} of {}", count(self.iterations(), "iteration"));
         if let (Some(baseline), Some(best), true) = (self.baseline, self.best, kept > 0) {
             summary += &format!(", and the metric went from {} to {}", Number(baseline.median), Number(best));
         }

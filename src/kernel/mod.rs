@@ -6,6 +6,7 @@
 mod blackboard;
 mod board;
 mod budget;
+mod candidates;
 mod casting;
 mod changes;
 mod commit_message;
@@ -20,7 +21,9 @@ mod state;
 mod task;
 #[cfg(test)]
 pub(crate) mod tests;
+mod turn;
 pub mod watchdog;
+mod worktree;
 
 pub use blackboard::Posting;
 pub use board::{Card, Progress};
@@ -28,7 +31,8 @@ pub use budget::Spend;
 pub use loops::{Experiment, Number};
 pub use run::decide;
 pub use state::State;
-pub use task::{Note, Open, Task};
+pub use task::{Open, Task};
+pub use turn::Note;
 
 /// `1 file`, `2 files`.
 pub fn count(number: impl std::fmt::Display, noun: &str) -> String {

@@ -1,6 +1,6 @@
 //! What the owner's words and a restart change.
 
-use super::{State, task::Note};
+use super::{State, turn::Note};
 use crate::events::{Job, Json, Purpose, Resumption, Seq, Setback, Settings, Status, Text, Time};
 
 #[derive(Clone, Debug)]

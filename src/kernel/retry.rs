@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::{State, count, task::Task};
 use crate::events::{
-    AgentName, Call, Failure, FailureKind, ProviderName, Purpose, Resumption, RunEnd, Setback, Status, Text, Time,
-    settings::Retry,
+    AgentName, Assignment, Call, Failure, FailureKind, ProviderName, Purpose, Resumption, RunEnd, Setback, Status,
+    Text, Time, settings::Retry,
 };
 
 /// A provider that has never answered is more likely misconfigured than busy, so its owner hears sooner.
@@ -93,11 +93,28 @@ impl Availability {
 impl State {
     /// The agent's own provider and model or, while that is at its usage limit, the first fallback that is not.
     pub fn provider_for(&self, agent: &AgentName) -> (&ProviderName, Option<&str>) {
+        self.choose_provider(None, agent)
+    }
+
+    /// The same, but that an iteration's candidates take `loops.providers` in turn.
+    pub fn provider_of(&self, assignment: &Assignment) -> (&ProviderName, Option<&str>) {
+        let place = assignment.candidate.map_or(0, |candidate| candidate.0.into());
+        let is_iteration = matches!(assignment.purpose, Purpose::Iteration { .. }) && !self.dry_run;
+        let given = self.settings.loops.providers.iter().cycle().nth(place).filter(|_| is_iteration);
+        self.choose_provider(given, &assignment.agent.clone().unwrap_or_default())
+    }
+
+    fn choose_provider<'a>(
+        &'a self,
+        given: Option<&'a ProviderName>,
+        agent: &AgentName,
+    ) -> (&'a ProviderName, Option<&'a str>) {
         // A dry run calls no model, whatever a role names.
         let (settings, role) = (&self.settings, self.roster.get(agent).filter(|_| !self.dry_run));
-        let own = role.and_then(|role| role.provider.as_ref()).unwrap_or(&settings.default_provider);
+        let usual = role.and_then(|role| role.provider.as_ref()).unwrap_or(&settings.default_provider);
+        let own = given.unwrap_or(usual);
         let default_model = settings.model.as_deref().filter(|_| *own == settings.default_provider);
-        let model = role.and_then(|role| role.model.as_deref()).or(default_model);
+        let model = role.and_then(|role| role.model.as_deref()).filter(|_| own == usual).or(default_model);
         let free_at =
             |name: &ProviderName| self.availability.limited.get(name).map_or(self.now, |reset| self.now.max(*reset));
         let soonest = std::iter::once(own).chain(&settings.fallback).min_by_key(|name| free_at(name)).unwrap_or(own);

@@ -6,6 +6,7 @@ use super::{
     commit_message,
     judging::{Judgment, judge},
     task::{Step, Task},
+    worktree::Phase,
 };
 use crate::events::{
     Assignment, Call, Command, CommandKind, Draft, Effect, Ending, Event, LoopMode, Party, Prompt, Purpose, Seq,
@@ -16,24 +17,38 @@ pub(super) struct Round<'a> {
     state: &'a State,
     purse: Purse<'a>,
     tree_holder: Option<TaskId>,
+    /// The commands that are running.
+    running: Vec<CommandKind>,
     pub(super) drafts: Vec<Draft>,
     /// Why a call could not be afforded.
     pub(super) starved: Option<String>,
 }
 
-fn needs_tree(effect: &Effect) -> bool {
-    !matches!(effect, Effect::Compose | Effect::Call(_) | Effect::Read { .. } | Effect::Search { .. })
+/// Whether it needs the project's tree, as opposed to a worktree or none.
+fn needs_tree(task: &Task, effect: &Effect) -> bool {
+    match effect {
+        Effect::Compose | Effect::Call(_) | Effect::Read { .. } | Effect::Search { .. } => false,
+        Effect::CatchUp { .. } | Effect::Land { .. } => true,
+        _ => task.worktree.is_none(),
+    }
+}
+
+fn holds_tree(task: &Task) -> bool {
+    let has_begun = task.holds_tree || matches!(task.agenda.front(), Some(Step::Write(_)));
+    (has_begun && task.worktree.is_none())
+        || task.is_in(Phase::CaughtUp)
+        || task.open.as_ref().is_some_and(|open| needs_tree(task, &open.effect))
 }
 
 impl<'a> Round<'a> {
     pub(super) fn new(state: &'a State) -> Self {
-        let holds_tree = |task: &&Task| {
-            task.holds_tree
-                || matches!(task.agenda.front(), Some(Step::Write(_)))
-                || task.open.as_ref().is_some_and(|open| needs_tree(&open.effect))
-        };
-        let tree_holder = state.tasks.values().find(holds_tree).map(|task| task.id().clone());
-        Self { state, purse: Purse::new(state), tree_holder, drafts: Vec::new(), starved: None }
+        let tree_holder = state.tasks.values().find(|task| holds_tree(task)).map(|task| task.id().clone());
+        let running = state.open_requests().filter_map(|open| match &open.effect {
+            Effect::Run(command) => Some(command.kind),
+            _ => None,
+        });
+        let (running, purse) = (running.collect(), Purse::new(state));
+        Self { state, purse, tree_holder, running, drafts: Vec::new(), starved: None }
     }
 
     pub(super) fn say(&mut self, cause: Seq, event: Event) {
@@ -72,6 +87,14 @@ impl<'a> Round<'a> {
                 );
             }
             (None, Some(ending), _) => self.wind_up(task, ending),
+            _ if task.is_in(Phase::Uncut) => {
+                self.request(task, Effect::CutWorktree { from: self.state.accepted.clone() })
+            }
+            _ if let Some(line) = &self.state.settings.workflow.setup
+                && task.worktree.as_ref().is_some_and(|worktree| !worktree.is_set_up) =>
+            {
+                self.run(task, CommandKind::Setup, line)
+            }
             (None, None, Some(step)) => self.take(task, step),
             (None, None, None) if task.awaited > 0 => {}
             (None, None, None) => self.conclude(task),
@@ -99,6 +122,10 @@ impl<'a> Round<'a> {
         match judge(self.state, task) {
             Judgment::Check(kind, line) => self.run(task, kind, &line),
             Judgment::Request(effect) => self.request(task, effect),
+            Judgment::Wait => {}
+            Judgment::End(Ending::Accepted(_), _) if let Some(effect) = task.catching_up() => {
+                self.request(task, effect)
+            }
             Judgment::Again(objections) => {
                 if !objections.is_empty() {
                     self.say(
@@ -123,21 +150,29 @@ impl<'a> Round<'a> {
     fn wind_up(&mut self, task: &Task, ending: &Ending) {
         if must_revert(task, ending) {
             self.request(task, Effect::Revert { commits: task.commits.clone(), changes: task.work.to_vec() });
+        } else if let Some(effect) = task.leaving(ending) {
+            self.request(task, effect);
         } else {
             self.say(task.last, Event::TaskEnded { task: task.id().clone(), ending: ending.clone() });
         }
     }
 
     fn request(&mut self, task: &Task, effect: Effect) {
-        if !needs_tree(&effect) || self.tree_holder.get_or_insert_with(|| task.id().clone()) == task.id() {
+        if !needs_tree(task, &effect) || self.tree_holder.get_or_insert_with(|| task.id().clone()) == task.id() {
             self.say(task.last, Event::Requested { id: task.next_request(), effect });
         }
     }
 
     fn run(&mut self, task: &Task, kind: CommandKind, line: &Text) {
         let settings = &self.state.settings;
+        // Any other command would disturb a measurement.
+        let disturbs = |other: &CommandKind| [kind, *other].contains(&CommandKind::Metric);
+        if !settings.metric.concurrent && self.running.iter().any(disturbs) {
+            return;
+        }
+        self.running.extend(task.snapshot.as_ref().map(|_| kind));
         let is_experiment = matches!(task.purpose(), Purpose::Iteration { mode: LoopMode::Autoresearch, .. })
-            && kind != CommandKind::Gate;
+            && matches!(kind, CommandKind::Work | CommandKind::Metric);
         let timeout_s = if is_experiment { settings.loops.experiment_timeout_s } else { settings.commands.timeout_s };
         let command =
             task.snapshot.clone().map(|before| Box::new(Command { kind, line: line.clone(), timeout_s, before }));
@@ -152,6 +187,7 @@ impl<'a> Round<'a> {
                     agent: task.assignment.agent.clone().unwrap_or_default(),
                     purpose: task.purpose().clone(),
                     prompt: prompt.clone(),
+                    isolation: task.assignment.isolation,
                     reserved_input_tokens: input_tokens,
                     max_output_tokens: output_tokens,
                     not_before: task.not_before.max(reset).filter(|earliest| *earliest > self.state.now),
@@ -167,5 +203,5 @@ impl<'a> Round<'a> {
 
 fn must_revert(task: &Task, ending: &Ending) -> bool {
     let keeps = ending.is_accepted() && task.builds();
-    !(keeps || (task.work.is_empty() && task.commits.is_empty()))
+    !(keeps || task.worktree.is_some() || (task.work.is_empty() && task.commits.is_empty()))
 }

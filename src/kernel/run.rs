@@ -3,7 +3,7 @@
 use super::{
     State,
     board::{Card, Progress},
-    budget, casting, count,
+    budget, candidates, casting, count,
     gate::{Opinion, with_output},
     list,
     round::Round,
@@ -11,13 +11,13 @@ use super::{
     watchdog,
 };
 use crate::events::{
-    AgentName, Assignment, Draft, Event, ExchangeId, Gate, GateSource, Job, LoopMode, Origin, Purpose, ReworkCause,
-    Role, RunEnd, Setback, Stage, StageId, Status, StopWhen, Text, settings::Strictness,
+    AgentName, Assignment, Draft, Event, Gate, GateSource, Job, LoopMode, Origin, Purpose, ReworkCause, Role, RunEnd,
+    Setback, Stage, StageId, Status, StopWhen, Text, settings::Strictness,
 };
 
 /// What the run does when no task is live.
 enum Next {
-    Task(Assignment),
+    Tasks(Vec<Assignment>),
     Fact(Event),
     End(RunEnd),
 }
@@ -64,7 +64,7 @@ pub fn decide(state: &State) -> Vec<Draft> {
     }
     let idle = tasks.is_empty() && round.drafts.is_empty();
     match next.or_else(|| idle.then(|| finish(state))) {
-        Some(Next::Task(assignment)) => round.start(state.milestone, assignment),
+        Some(Next::Tasks(assignments)) => assignments.into_iter().for_each(|task| round.start(state.milestone, task)),
         Some(Next::Fact(event)) => round.say(state.milestone, event),
         Some(Next::End(end)) => round.say(state.milestone, Event::RunEnded(end)),
         // Replies that are paid for are carried out before the run halts.
@@ -93,12 +93,16 @@ fn end(status: Status, cause: impl Into<Text>) -> Next {
 }
 
 fn assign(state: &State, name: &str, purpose: Purpose, agent: Option<AgentName>, objective: Text) -> Assignment {
-    let task = state.next_task(StageId::new(name));
-    Assignment { exchange: ExchangeId(task.clone()), task, purpose, agent, objective }
+    Assignment::new(state.next_task(StageId::new(name)), purpose, agent, objective)
+}
+
+/// A task whose objective is the idea itself.
+fn consult(state: &State, name: &str, purpose: Purpose, agent: AgentName) -> Next {
+    Next::Tasks(vec![assign(state, name, purpose, Some(agent), state.idea.statement.clone())])
 }
 
 fn chore(state: &State, name: &str, purpose: Purpose) -> Next {
-    Next::Task(assign(state, name, purpose, None, Text::default()))
+    Next::Tasks(vec![assign(state, name, purpose, None, Text::default())])
 }
 
 fn prepare(state: &State) -> Phase {
@@ -122,13 +126,7 @@ fn prepare(state: &State) -> Phase {
         (Job::Build | Job::Plan, None) if state.casting.is_some() => {
             adopt(Origin::Bundled, casting::bundled(state).into())
         }
-        (Job::Build | Job::Plan, None) => Err(Next::Task(assign(
-            state,
-            "cast",
-            Purpose::Cast,
-            Some(AgentName::chief()),
-            state.idea.statement.clone(),
-        ))),
+        (Job::Build | Job::Plan, None) => Err(consult(state, "cast", Purpose::Cast, AgentName::chief())),
         (Job::Plan, Some(workflow)) => {
             Err(end(Status::Planned, format!("{} planned", count(workflow.stages.len(), "stage"))))
         }
@@ -153,7 +151,7 @@ fn schedule(state: &State, round: &mut Round) {
 
     let mut newcomers = Vec::new();
     for card in state.board.failed().filter(recast).chain(state.board.ready()).take(free) {
-        let Stage { id, agent, objective, .. } = &card.stage;
+        let Stage { id, agent, objective, isolation, .. } = &card.stage;
         if !state.roster.contains_key(agent) && !newcomers.contains(&agent) {
             newcomers.push(agent);
             round.say(
@@ -161,7 +159,9 @@ fn schedule(state: &State, round: &mut Round) {
                 Event::RoleCast { by: None, role: Role { name: agent.clone(), ..Role::default() }.into() },
             );
         }
-        round.start(card.since, join(card, assign(state, id, Purpose::Stage, Some(agent.clone()), objective.clone())));
+        let isolation = isolation.unwrap_or(state.settings.workflow.isolation);
+        let stage = assign(state, id, Purpose::Stage, Some(agent.clone()), objective.clone());
+        round.start(card.since, join(card, Assignment { isolation, ..stage }));
     }
     let Some(card) = state.board.failed().find(|card| !recast(card) && !recovering) else { return };
     let reason = card.ending.as_ref().map(|ending| ending.reason().clone()).unwrap_or_default();
@@ -261,13 +261,7 @@ fn pass_gate(state: &State) -> Phase {
 fn review(state: &State) -> Phase {
     let vetoes = state.reviews.vetoes;
     match &state.reviews.opinion {
-        None => Err(Next::Task(assign(
-            state,
-            "review",
-            Purpose::Review,
-            Some(AgentName::qa()),
-            state.idea.statement.clone(),
-        ))),
+        None => Err(consult(state, "review", Purpose::Review, AgentName::qa())),
         Some(Opinion::Vetoed(reasons)) if vetoes <= state.settings.review.max_rounds => {
             Err(Next::Fact(rework(state, ReworkCause::Veto, reasons)))
         }
@@ -302,7 +296,7 @@ fn refine_around_failures(state: &State) -> Phase {
 
 fn refine(state: &State, mode: LoopMode) -> Phase {
     let (settings, refinement) = (&state.settings, &state.refinement);
-    let index = refinement.experiments.len() as u32 + 1;
+    let index = refinement.iterations() + 1;
     if index > settings.max_iterations || refinement.has_plateaued(settings) {
         return Ok(());
     } else if mode == LoopMode::Ralph && !is_measurable(state) {
@@ -315,8 +309,7 @@ fn refine(state: &State, mode: LoopMode) -> Phase {
     } else if settings.metric.command.is_some() && refinement.baseline.is_none() {
         return Err(chore(state, "metric", Purpose::MetricBaseline));
     }
-    let (name, purpose) = (format!("{}-{index}", mode.name()), Purpose::Iteration { mode, index });
-    Err(Next::Task(assign(state, &name, purpose, Some(AgentName::ralph()), state.idea.statement.clone())))
+    Err(Next::Tasks(candidates::field(state, mode, index)))
 }
 
 fn outcome(state: &State) -> Next {

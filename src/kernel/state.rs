@@ -10,7 +10,8 @@ use super::{
     loops::Refinement,
     owner::OwnerInput,
     retry::Availability,
-    task::{Note, Open, Step, Task},
+    task::{Open, Step, Task},
+    turn::Note,
     watchdog::Watch,
 };
 use crate::events::{
@@ -54,6 +55,8 @@ pub struct State {
     pub(super) halt: Option<RunEnd>,
     /// The latest event after which a new phase could begin.
     pub(super) milestone: Seq,
+    /// The latest head with no attempt under way on it. Worktrees are cut from here.
+    pub(super) accepted: CommitId,
     pub(super) forked: bool,
     /// How the chief's casting ended, once it has.
     pub(super) casting: Option<Ending>,
@@ -128,6 +131,9 @@ impl State {
             | Event::ErrorTraced { .. }
             | Event::Briefed { .. } => {}
         }
+        if self.accepted != self.head && self.tasks.values().all(|task| task.commits.is_empty()) {
+            self.accepted = self.head.clone();
+        }
     }
 
     /// Whether the journal takes the event. It drops a duplicate request, a second outcome, and new work after a stop.
@@ -180,6 +186,11 @@ impl State {
     pub fn status(&self) -> Option<Status> {
         let pending = self.stop.map(|_| Status::Stopped).or(self.halt.as_ref().map(|halt| halt.status));
         self.ended.as_ref().map(|end| end.status).or(pending)
+    }
+
+    /// The tree that the task's agent and its commands see.
+    pub(super) fn tree_of<'a>(&'a self, task: &'a Task) -> &'a TreeId {
+        task.worktree.as_ref().map_or(&self.tree, |worktree| &worktree.tree)
     }
 
     pub(super) fn next_task(&self, stage: StageId) -> TaskId {
@@ -292,7 +303,8 @@ impl State {
     fn end_task(&mut self, id: &TaskId, ending: &Ending) {
         let Some(task) = self.tasks.remove(id) else { return };
         self.milestone = self.seq;
-        self.proof.record(&task, ending, &self.head, &self.tree);
+        let measured_on = self.tree_of(&task).clone();
+        self.proof.record(&task, ending, &self.head, &measured_on);
         match task.purpose() {
             Purpose::Cast => self.casting = Some(ending.clone()),
             Purpose::Stage => {

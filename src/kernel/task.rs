@@ -1,4 +1,4 @@
-//! One task's conversation: where it stands in its turn, and what its agent has yet to hear.
+//! One task's conversation: where it stands in its turn, and what it has changed.
 
 use std::{
     collections::{BTreeMap, BTreeSet, VecDeque},
@@ -6,11 +6,15 @@ use std::{
     sync::Arc,
 };
 
-use super::changes::ChangeSet;
+use super::{
+    changes::ChangeSet,
+    turn::{Note, Ran, Turn},
+    worktree::Worktree,
+};
 use crate::events::{
-    Action, AgentName, Assignment, Authorship, Block, Change, CommandKind, CommandReport, CommitId, Digest, Edits,
-    Effect, Ending, Envelope, Exit, FileAction, Outcome, Prompt, Purpose, RefName, RelPath, Reply, RequestId, Review,
-    Seq, Setback, Settings, Sighting, Signal, Snapshot, TaskId, Text, Time, TreeId,
+    Action, Assignment, Authorship, Block, Change, Command, CommandKind, CommandReport, CommitId, Digest, Edits,
+    Effect, Ending, Envelope, FileAction, Isolation, Outcome, Prompt, Purpose, RefName, RelPath, Reply, RequestId,
+    Review, Seq, Setback, Settings, Sighting, Signal, Snapshot, TaskId, Text, Time, TreeId,
 };
 
 #[derive(Clone, Debug)]
@@ -35,9 +39,12 @@ pub struct Task {
     /// Set once the task is over. It stays until its work is committed or set aside.
     pub ending: Option<Ending>,
     pub kept_as: Option<RefName>,
+    /// Set if it works apart from the project's tree.
+    pub worktree: Option<Worktree>,
+    pub uncommitted: ChangeSet,
     pub(super) agenda: VecDeque<Step>,
     pub(super) steps: u32,
-    pub(super) uncommitted: ChangeSet,
+    /// On the run's branch, and not yet accepted.
     pub(super) commits: Vec<CommitId>,
     pub(super) snapshot: Option<Snapshot>,
     /// What a provider with tools of its own may have changed.
@@ -80,69 +87,11 @@ pub(super) enum Step {
     Run(Text),
 }
 
-/// One reply with its results.
-#[derive(Clone, Debug, Default)]
-pub struct Turn {
-    pub reply: Option<Arc<Reply>>,
-    pub notes: Vec<Note>,
-    /// No progress, no evidence and no unseen tree.
-    pub idle: bool,
-    pub(super) done: bool,
-    pub(super) blocked: Option<Text>,
-}
-
-#[derive(Clone, Debug)]
-pub enum Note {
-    Changed(Vec<RelPath>),
-    Saw(Text),
-    Ran(Ran),
-    Rejected(Text),
-    /// Some actions did not run, because an earlier one failed.
-    Skipped,
-    Malformed(Text),
-    Refused(Text),
-    Answer {
-        from: AgentName,
-        text: Text,
-    },
-}
-
-#[derive(Clone, Debug)]
-pub struct Ran {
-    pub kind: CommandKind,
-    pub line: Text,
-    pub exit: Exit,
-    pub output: Text,
-    pub remarks: Vec<Text>,
-}
-
-impl Turn {
-    pub fn commands(&self, kind: CommandKind) -> impl Iterator<Item = &Ran> {
-        self.notes.iter().filter_map(move |note| match note {
-            Note::Ran(ran) if ran.kind == kind => Some(ran),
-            _ => None,
-        })
-    }
-
-    /// Whether the agent must be asked again before its work can be judged.
-    pub(super) fn has_news(&self) -> bool {
-        self.notes.iter().any(|note| match note {
-            Note::Changed(_) | Note::Skipped => false,
-            Note::Ran(ran) => ran.kind == CommandKind::Work && !self.done,
-            Note::Saw(_) | Note::Refused(_) => !self.done,
-            Note::Rejected(_) | Note::Malformed(_) | Note::Answer { .. } => true,
-        })
-    }
-
-    pub(super) fn was_rebuffed(&self) -> bool {
-        self.notes.iter().any(|note| matches!(note, Note::Refused(_) | Note::Malformed(_)))
-    }
-}
-
 impl Task {
     pub(super) fn new(assignment: Assignment, began: Seq, began_at: Time, began_on: (CommitId, TreeId)) -> Self {
         Self {
             agenda: assignment.agent.iter().map(|_| Step::Compose).collect(),
+            worktree: (assignment.isolation == Isolation::Worktree).then(Worktree::default),
             assignment,
             began,
             began_at,
@@ -214,6 +163,7 @@ impl Task {
         if ending.is_none() {
             self.history.push(mem::take(&mut self.turn));
             self.agenda = [Step::Compose].into();
+            self.worktree.iter_mut().for_each(Worktree::leave_queue);
         }
     }
 
@@ -223,6 +173,7 @@ impl Task {
             self.uncollected = None;
         }
         match (outcome, effect) {
+            _ if self.complete_apart(effect, outcome) => {}
             (Outcome::Composed(prompt), _) => {
                 self.opening = Some(prompt.opening.clone());
                 self.see(&prompt.shown);
@@ -261,9 +212,7 @@ impl Task {
                 self.holds_tree = true;
                 self.snapshot = Some(snapshot.clone());
             }
-            (Outcome::Ran(report), Effect::Run(command)) => {
-                self.take_report(command.kind, &command.line, report, envelope.seq)
-            }
+            (Outcome::Ran(report), Effect::Run(command)) => self.take_report(command, report, envelope.seq),
             (Outcome::Committed(landing), _) => {
                 self.uncommitted = ChangeSet::default();
                 let own = landing.commits.iter().filter(|commit| commit.work_of == Authorship::Run);
@@ -280,7 +229,7 @@ impl Task {
         }
     }
 
-    fn see<'a>(&mut self, files: impl IntoIterator<Item = &'a Sighting>) {
+    pub(super) fn see<'a>(&mut self, files: impl IntoIterator<Item = &'a Sighting>) {
         self.seen.extend(files.into_iter().map(|file| (file.path.clone(), file.digest)));
     }
 
@@ -314,22 +263,22 @@ impl Task {
         self.turn.done = false;
     }
 
-    fn take_report(&mut self, kind: CommandKind, line: &Text, report: &CommandReport, seq: Seq) {
-        let CommandReport { exit, output, changes, remarks } = report.clone();
+    fn take_report(&mut self, command: &Command, report: &CommandReport, seq: Seq) {
+        let CommandReport { exit, changes, .. } = report;
         self.sources.push(seq);
-        self.turn.notes.push(Note::Ran(Ran { kind, line: line.clone(), exit, output, remarks }));
-        if kind != CommandKind::Work {
+        self.turn.notes.push(Note::Ran(Ran::new(command, report)));
+        if command.kind != CommandKind::Work {
             // Lock files, which are all that a check may add to the work.
-            return self.record(&changes);
+            return self.record(changes);
         }
         // What its own command did to a file that it knew is no surprise to the agent.
-        for change in &changes {
+        for change in changes {
             let known = change.before.as_ref().map(|file| file.digest()) == self.seen.get(&change.path).copied();
             if let (true, Some(after)) = (known, &change.after) {
                 self.seen.insert(change.path.clone(), after.digest());
             }
         }
-        self.record(&changes);
+        self.record(changes);
         if exit.is_success() {
             self.agenda.pop_front();
         } else {

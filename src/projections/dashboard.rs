@@ -270,7 +270,7 @@ impl Dashboard {
         let points: Vec<_> = baseline.map(|value| (Some(value), true)).into_iter().chain(measured).collect();
         let name = experiments.last().map_or("loop", |experiment| experiment.mode.name());
         (!points.is_empty()).then(|| LoopChart {
-            title: format!("{name} {}/{}", experiments.len(), settings.max_iterations),
+            title: format!("{name} {}/{}", refinement.iterations(), settings.max_iterations),
             points,
             caption: match baseline.zip(refinement.best) {
                 Some((first, best)) => format!("{} → {}, {kept} kept", Number(first), Number(best)),

@@ -77,7 +77,7 @@ fn rows(experiment: &Experiment) -> Vec<[String; 4]> {
     ];
     let details =
         details.into_iter().flatten().map(|text| [String::new(), String::new(), String::new(), format!("  {text}")]);
-    [[experiment.index.to_string(), result.to_owned(), metric, short(&experiment.hypothesis)]]
+    [[experiment.label(), result.to_owned(), metric, short(&experiment.hypothesis)]]
         .into_iter()
         .chain(details)
         .collect()

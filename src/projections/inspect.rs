@@ -48,7 +48,9 @@ pub(super) fn exhibits(event: &Event, request: Option<&Effect>) -> Vec<Exhibit> 
     match event {
         Event::Requested { effect, .. } => match effect {
             Effect::Call(call) => text("prompt", &words::transcript(&call.prompt)),
-            Effect::Write { changes } | Effect::Commit { changes, .. } => changed(changes),
+            Effect::Write { changes } | Effect::Commit { changes, .. } | Effect::Land { changes, .. } => {
+                changed(changes)
+            }
             Effect::Revert { changes, .. } => taken_back(changes),
             _ => Vec::new(),
         },
@@ -69,7 +71,11 @@ pub(super) fn exhibits(event: &Event, request: Option<&Effect>) -> Vec<Exhibit> 
                 );
                 text("output", &output).into_iter().chain(changed(&report.changes)).collect()
             }
-            (Outcome::Committed(landing), _) => commits(landing),
+            (Outcome::Committed(landing) | Outcome::CommittedApart(landing), _) => commits(landing),
+            (Outcome::CaughtUp(merge), _) => {
+                let conflicts = merge.conflicts.iter().flat_map(|conflict| text("conflict", &conflict.reason));
+                conflicts.chain(commits(&merge.project)).chain(commits(&merge.worktree)).collect()
+            }
             (Outcome::Reverted { .. }, Some(Effect::Revert { changes, .. })) => taken_back(changes),
             _ => Vec::new(),
         },

@@ -54,7 +54,15 @@ impl Recall {
                     story.files.extend(commit.changes.iter().map(|change| change.path.clone()));
                 }
             }
-            Event::Completed { outcome: Outcome::Reverted { kept_as, .. }, .. } => story.kept_as.clone_from(kept_as),
+            Event::Completed { outcome: Outcome::CommittedApart(landing), .. } => {
+                story.files.extend(
+                    landing.commits.iter().flat_map(|commit| &commit.changes).map(|change| change.path.clone()),
+                );
+            }
+            Event::Completed {
+                outcome: Outcome::Reverted { kept_as, .. } | Outcome::WorktreeRemoved { kept_as },
+                ..
+            } => story.kept_as.clone_from(kept_as),
             _ => {}
         }
         Some(story)

@@ -84,7 +84,7 @@ pub fn json(state: &State, live: bool) -> Value {
         "stages": stages.collect::<Value>(),
         "tasks": tasks.collect::<Value>(),
         "paused_until": paused_until(state).map(|until| until.to_string()),
-        "iterations": state.refinement.experiments.len(),
+        "iterations": state.refinement.iterations(),
         "best_metric": state.refinement.best,
         "gate": state.proof.gate,
         "spent": {

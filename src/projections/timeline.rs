@@ -9,8 +9,8 @@ use super::{
 use crate::{
     events::{
         AgentName, Assignment, Authorship, Call, Command, CommandKind, CommandReport, Effect, Ending, Envelope, Event,
-        Failure, FailureKind, Finish, Landing, Origin, Outcome, Post, Purpose, RefName, Reply, Resumption, ReworkCause,
-        Seq, Setback, StageId, StopWhen, Time, Verdict,
+        Failure, FailureKind, Finish, Landing, Merge, Origin, Outcome, Post, Purpose, RefName, Reply, Resumption,
+        ReworkCause, Seq, Setback, StageId, StopWhen, Time, Verdict, headline,
     },
     kernel::{Note, Number, State, count, duration},
     protocol::output::{self, printable, test_counts},
@@ -269,7 +269,15 @@ fn completed(outcome: &Outcome, state: &State, story: Option<&Story>) -> Told {
             format!("the call's edits were set aside{}", kept(kept_as.as_ref())),
         ),
         (Outcome::CutOff { kept_as }, _) => (Notice, format!("the command was cut off{}", kept(kept_as.as_ref()))),
-        (Outcome::Committed(landing), _) => committed(landing, state),
+        (Outcome::Committed(landing), Some(Effect::Land { .. })) => committed(landing, "landed", state),
+        (Outcome::Committed(landing) | Outcome::CommittedApart(landing), _) => committed(landing, "committed", state),
+        (Outcome::WorktreeCut(landing), _) => {
+            (Info, format!("working in a worktree cut from {}", landing.head.short()))
+        }
+        (Outcome::CaughtUp(merge), _) => caught_up(merge, state),
+        (Outcome::WorktreeRemoved { kept_as }, _) => {
+            (if kept_as.is_some() { Info } else { Detail }, format!("removed its worktree{}", kept(kept_as.as_ref())))
+        }
         (Outcome::Reverted { kept_as, landing }, _) => {
             (Notice, format!("reverted to {}{}", landing.head.short(), kept(kept_as.as_ref())))
         }
@@ -327,7 +335,7 @@ fn ran(command: &Command, report: &CommandReport, took: &str, state: &State) -> 
     let passed = report.exit.is_success();
     let verdict = match command.kind {
         _ if !passed => format!("failed ({})", report.exit),
-        CommandKind::Work | CommandKind::Metric => "finished".to_owned(),
+        CommandKind::Work | CommandKind::Metric | CommandKind::Setup => "finished".to_owned(),
         CommandKind::Validation | CommandKind::Gate => "passed".to_owned(),
     };
     let measured = || output::metric(&report.output, state.settings.metric.regex.as_deref()).ok();
@@ -343,7 +351,17 @@ fn ran(command: &Command, report: &CommandReport, took: &str, state: &State) -> 
     (level, format!("the {} {verdict} after {took}{result}{remarks}", words::command_kind(command.kind)))
 }
 
-fn committed(landing: &Landing, state: &State) -> Told {
+fn caught_up(merge: &Merge, state: &State) -> Told {
+    let saved = (!merge.project.commits.is_empty()).then(|| committed(&merge.project, "committed", state).1);
+    let conflicts = merge.conflicts.iter().map(|conflict| format!("sent back: {}", headline(&conflict.reason, 160)));
+    match saved.into_iter().chain(conflicts).collect::<Vec<_>>().join("\n") {
+        notices if !notices.is_empty() => (Notice, notices),
+        _ if merge.worktree.commits.is_empty() => (Detail, "nothing has landed meanwhile".to_owned()),
+        _ => (Info, format!("merged with {}, to be checked again", merge.project.head.short())),
+    }
+}
+
+fn committed(landing: &Landing, verb: &str, state: &State) -> Told {
     let usual = state.settings.validation.warn_files_per_batch as usize;
     let (mut level, mut lines) = (Info, Vec::new());
     for commit in &landing.commits {
@@ -353,7 +371,7 @@ fn committed(landing: &Landing, state: &State) -> Told {
             lines.push(format!("saved your uncommitted {paths} first, as {id}"));
             continue;
         }
-        lines.push(format!("committed {paths} as {id}"));
+        lines.push(format!("{verb} {paths} as {id}"));
         if files > usual {
             level = Notice;
             lines.push(format!("warning: {files} files in one batch; more than {usual} are hard to review"));

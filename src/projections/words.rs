@@ -174,6 +174,7 @@ pub fn command_kind(kind: CommandKind) -> &'static str {
         CommandKind::Validation => "check",
         CommandKind::Gate => "gate",
         CommandKind::Metric => "metric",
+        CommandKind::Setup => "set-up",
     }
 }
 
@@ -193,6 +194,10 @@ pub fn activity(effect: &Effect) -> String {
         Effect::Run(command) => format!("running the {} `{}`", command_kind(command.kind), gist(&command.line)),
         Effect::Commit { changes, .. } => format!("committing {}", paths(changes)),
         Effect::Revert { changes, .. } => format!("reverting {}", count(changes.len(), "file")),
+        Effect::CutWorktree { from } => format!("cutting a worktree from {}", from.short()),
+        Effect::CatchUp { .. } => "merging with what has landed".to_owned(),
+        Effect::Land { changes, .. } => format!("landing {}", paths(changes)),
+        Effect::RemoveWorktree => "removing its worktree".to_owned(),
     }
 }
 

@@ -1,6 +1,6 @@
 //! What a prompt shows of the project: its guidance, a map of its files, and the files that the task needs.
 
-use std::{collections::BTreeSet, fmt::Write};
+use std::{collections::BTreeSet, fmt::Write, path::Path};
 
 use super::{Index, Style, fenced};
 use crate::{
@@ -24,10 +24,10 @@ pub struct Context {
 }
 
 /// `about` is the task in words, and `touched` the files of the work that it builds on.
-pub fn select(index: &mut Index, about: &str, touched: &[RelPath], room: usize, style: Style) -> Context {
+pub fn select(index: &mut Index, root: &Path, about: &str, touched: &[RelPath], room: usize, style: Style) -> Context {
     index.refresh();
     let text_of = |path: &RelPath| {
-        let file = files::read(index.root(), path).ok().flatten().filter(|file| file.mode != FileMode::Symlink)?;
+        let file = files::read(root, path).ok().flatten().filter(|file| file.mode != FileMode::Symlink)?;
         Some((as_text(&file)?.into_owned(), file.digest()))
     };
     let mut context = Context::default();
@@ -47,10 +47,12 @@ pub fn select(index: &mut Index, about: &str, touched: &[RelPath], room: usize, 
         .chain(ranked.iter().take(RANKED_SHOWN))
         .chain(whole)
         .filter(|path| !is_lock_file(path) && !GUIDES.contains(&&***path));
+    // A worktree's new files are not in the index.
+    let is_listed = |path| index.definitions(path).is_some() || touched.contains(path);
     let mut left = (room - room / 5).saturating_sub(context.guidance.len());
-    for path in named.iter().chain(likely).filter(|path| index.definitions(path).is_some()) {
+    for path in named.iter().chain(likely).filter(|path| is_listed(path)) {
         let fits = |size: usize| size + path.len() <= left;
-        let size = index.root().join(&**path).symlink_metadata().map_or(usize::MAX / 2, |file| file.len() as usize);
+        let size = root.join(&**path).symlink_metadata().map_or(usize::MAX / 2, |file| file.len() as usize);
         if !used.contains(path)
             && fits(size)
             && let Some((text, digest)) = text_of(path)

@@ -7,7 +7,10 @@ use crate::{
 };
 
 pub fn render(notes: &[Note], limit: usize) -> String {
-    let long = notes.iter().filter(|note| matches!(note, Note::Saw(_) | Note::Ran(_) | Note::Rejected(_))).count();
+    let long = notes
+        .iter()
+        .filter(|note| matches!(note, Note::Saw(_) | Note::Ran(_) | Note::Rejected(_) | Note::Conflict(_)))
+        .count();
     let share = limit / long.max(1);
     let parts: Vec<_> = notes.iter().map(|note| render_one(note, share)).collect();
     if parts.is_empty() { "Nothing came of that reply.".to_owned() } else { parts.join("\n\n") }
@@ -24,6 +27,7 @@ fn render_one(note: &Note, limit: usize) -> String {
                 CommandKind::Validation => "The check ",
                 CommandKind::Gate => "The gate ",
                 CommandKind::Metric => "The metric ",
+                CommandKind::Setup => "The set-up ",
             };
             let how = match ran.exit {
                 Exit::Code(0) => "succeeded".to_owned(),
@@ -42,6 +46,8 @@ fn render_one(note: &Note, limit: usize) -> String {
         Note::Rejected(reason) => {
             format!("Rejected, together with the file actions next to it: {}", abridged(reason, limit))
         }
+        Note::Merged => "Other work has landed meanwhile, and your files now hold it too.".to_owned(),
+        Note::Conflict(reason) => abridged(reason, limit),
         Note::Skipped => "The rest of your reply was skipped.".to_owned(),
         Note::Malformed(fault) => format!("Nothing in your reply was applied. {fault}"),
         Note::Refused(reason) => abridged(reason, 2000),

@@ -50,10 +50,6 @@ impl Index {
         Self { root: root.to_owned(), listed: None, definitions: BTreeMap::new(), files_by_word: BTreeMap::new() }
     }
 
-    pub(super) fn root(&self) -> &Path {
-        &self.root
-    }
-
     pub(super) fn paths(&self) -> impl ExactSizeIterator<Item = &RelPath> {
         self.definitions.keys()
     }

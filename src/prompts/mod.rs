@@ -8,7 +8,7 @@ mod index;
 mod opening;
 mod texts;
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, path::Path};
 
 use anyhow::Result;
 pub use index::Index;
@@ -29,9 +29,10 @@ const MAX_OPENING_BYTES: usize = 90_000;
 /// What is left of a reply or of its results once the turn has been shortened.
 const SHORTENED_BYTES: usize = 500;
 
-pub fn compose(state: &State, task: &Task, model: Model, index: &mut Index) -> Result<Prompt> {
+/// `root` is where the task's files are.
+pub fn compose(state: &State, task: &Task, model: Model, root: &Path, index: &mut Index) -> Result<Prompt> {
     let style = if model.context_tokens <= COMPACT_UP_TO || task.shrink > 0 { Style::Compact } else { Style::Full };
-    let mut messages = vec![Message { role: Speaker::System, content: system(state, task, style, index).into() }];
+    let mut messages = vec![Message { role: Speaker::System, content: system(state, task, style, root).into() }];
     let examples = texts::examples(task.purpose(), style);
     let kept = examples.len().saturating_sub(2 * task.shrink.saturating_sub(1) as usize);
     messages.extend(examples.into_iter().take(kept));
@@ -42,7 +43,8 @@ pub fn compose(state: &State, task: &Task, model: Model, index: &mut Index) -> R
     let (opening, shown) = match &task.opening {
         Some(opening) => (opening.clone(), Vec::new()),
         None => {
-            let (text, shown) = Opening { state, task, style, room: (room / 2).min(MAX_OPENING_BYTES) }.write(index)?;
+            let (text, shown) =
+                Opening { state, task, root, style, room: (room / 2).min(MAX_OPENING_BYTES) }.write(index)?;
             (Text::from(text), shown)
         }
     };
@@ -54,7 +56,7 @@ pub fn compose(state: &State, task: &Task, model: Model, index: &mut Index) -> R
     Ok(Prompt { messages, opening, shown, model })
 }
 
-fn system(state: &State, task: &Task, style: Style, index: &Index) -> String {
+fn system(state: &State, task: &Task, style: Style, root: &Path) -> String {
     let settings = &state.settings;
     let agent = task.assignment.agent.clone().unwrap_or_default();
     let own = state.roster.get(&agent).map(|role| &*role.prompt).filter(|prompt| !prompt.trim().is_empty());
@@ -64,7 +66,7 @@ fn system(state: &State, task: &Task, style: Style, index: &Index) -> String {
     if settings.watchdog.briefing == Channel::Deliverables && task.builds() && (style == Style::Full || must_post) {
         parts.push(texts::BLACKBOARD);
     }
-    let root = index.root().display().to_string();
+    let root = root.display().to_string();
     let mut values = BTreeMap::from([
         ("agent", agent.to_string()),
         ("objective", task.assignment.objective.to_string()),
@@ -76,7 +78,7 @@ fn system(state: &State, task: &Task, style: Style, index: &Index) -> String {
         ("idea_title", state.idea.title.to_string()),
         ("idea_statement", state.idea.statement.to_string()),
         ("state_summary", state.idea.statement.to_string()),
-        ("iteration", (state.refinement.experiments.len() + 1).to_string()),
+        ("iteration", (state.refinement.iterations() + 1).to_string()),
         ("current_roster", list(state.roster.keys())),
         ("max_files", settings.validation.max_files_per_batch.to_string()),
         ("max_roles", settings.casting.max_dynamic_roles.to_string()),

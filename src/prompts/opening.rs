@@ -1,10 +1,10 @@
 //! A task's first message. What is pending leads, and the task itself comes last, nearest to the reply.
 
-use std::fmt::Write;
+use std::{fmt::Write, path::Path};
 
 use anyhow::Result;
 
-use super::{Index, Style, context, fenced};
+use super::{Index, Style, context, fenced, texts};
 use crate::{
     events::{
         AgentName, Job, LoopMode, Purpose, RelPath, Sighting, Stage, Workflow, abridged, headline, settings::Goal,
@@ -20,6 +20,7 @@ const OWNER_INPUTS_SHOWN: usize = 10;
 pub struct Opening<'a> {
     pub state: &'a State,
     pub task: &'a Task,
+    pub root: &'a Path,
     pub style: Style,
     /// In bytes.
     pub room: usize,
@@ -32,12 +33,12 @@ impl Opening<'_> {
             && matches!(task.purpose(), Purpose::Review | Purpose::Stage);
         let assignment = self.assignment();
         let (changes, room) =
-            if reviews { (self.changes(index)?, self.room / 6) } else { (String::new(), self.room * 2 / 3) };
+            if reviews { (self.changes()?, self.room / 6) } else { (String::new(), self.room * 2 / 3) };
         let needs_files =
             self.style == Style::Full || task.builds() || matches!(task.purpose(), Purpose::Answer { .. });
         let about = format!("{assignment}\n{}", state.settings.metric.command.as_deref().unwrap_or_default());
         let context = if needs_files {
-            context::select(index, &about, &self.touched(), room, self.style)
+            context::select(index, self.root, &about, &self.touched(), room, self.style)
         } else {
             context::Context::default()
         };
@@ -199,14 +200,14 @@ impl Opening<'_> {
         let mut text = if earlier.is_empty() {
             String::new()
         } else {
-            format!("{} so far, among them:\n", count(all.len(), "iteration"))
+            format!("{} so far, among them:\n", count(self.state.refinement.iterations(), "iteration"))
         };
         for experiment in notable.into_iter().rev().chain(latest) {
             let verdict = if experiment.kept { "kept" } else { "not kept" };
             let _ = writeln!(
                 text,
                 "- {}, {verdict}: {} Result: {}",
-                experiment.index,
+                experiment.label(),
                 experiment.hypothesis,
                 headline(&experiment.result, 200)
             );
@@ -230,9 +231,9 @@ impl Opening<'_> {
             .collect()
     }
 
-    fn changes(&self, index: &Index) -> Result<String> {
+    fn changes(&self) -> Result<String> {
         let Some(survey) = &self.state.survey else { return Ok(String::new()) };
-        let mut patches = Repo::open(index.root())?.patches_since(&survey.landing.head)?;
+        let mut patches = Repo::open(self.root)?.patches_since(&survey.landing.head)?;
         // Short ones first, so that what they leave of their share goes to the long ones.
         patches.sort_by_key(String::len);
         let (mut left, mut diff) = (self.room * 2 / 3, String::new());
@@ -285,6 +286,7 @@ impl Opening<'_> {
             (Purpose::Iteration { mode, .. }, _) => {
                 parts.extend(gate.filter(|_| full).map(|gate| format!("The gate `{gate}` must pass.")));
                 parts.extend(self.standing());
+                parts.extend(self.task.assignment.candidate.map(texts::angle));
                 let verb = if *mode == LoopMode::Ralph { "Make one improvement" } else { "Run one experiment" };
                 parts.push(format!("{verb} toward this goal: {objective}"));
             }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use crate::events::{AgentName, LoopMode, Message, Purpose, Role, Speaker};
+use crate::events::{AgentName, Candidate, LoopMode, Message, Purpose, Role, Speaker};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Style {
@@ -13,6 +13,12 @@ pub enum Style {
 
 pub const DEFAULT_ROLE: &str = include_str!("texts/roles/default.md");
 pub const BLACKBOARD: &str = include_str!("texts/full/blackboard.md");
+
+/// Candidates cannot see each other, so each is told where to look.
+pub fn angle(candidate: Candidate) -> String {
+    let angle = include_str!("texts/angles.md").lines().cycle().nth(candidate.0.into()).unwrap_or_default();
+    format!("You are candidate {candidate}. Others try at the same time, and only the best is kept. {angle}")
+}
 
 /// chief, qa and ralph, as a new project has them.
 pub fn baseline_roles() -> [Role; 3] {

@@ -34,6 +34,8 @@ use crate::{
 pub struct Request<'a> {
     pub id: &'a RequestId,
     pub call: &'a Call,
+    /// Where a program's own tools work, if not in the project.
+    pub worktree: Option<&'a std::path::Path>,
     /// Gets the reply piece by piece, as it arrives.
     pub on_text: &'a (dyn Fn(&str) + Send + Sync),
 }
@@ -219,6 +221,7 @@ impl Providers {
         let opening = Text::from("Say hello, in one word.");
         let messages = vec![Message { role: Speaker::User, content: opening.clone() }];
         let call = Call {
+            isolation: crate::events::Isolation::Shared,
             agent: AgentName::owner(),
             purpose: Purpose::Review,
             max_output_tokens: model.max_output_tokens,
@@ -227,7 +230,7 @@ impl Providers {
             not_before: None,
         };
         let id = RequestId { task: TaskId { stage: StageId::new("setup"), attempt: 1 }, turn: 1, step: 1 };
-        self.complete(Request { id: &id, call: &call, on_text: &|_| () }).await
+        self.complete(Request { id: &id, call: &call, worktree: None, on_text: &|_| () }).await
     }
 
     /// One attempt, which dropping the future cancels.

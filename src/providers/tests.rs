@@ -36,6 +36,7 @@ fn call(providers: &Providers, provider: &str, purpose: Purpose) -> Call {
     let model = providers.model(&ProviderName::new(provider), Some("m")).unwrap();
     let prompt = Prompt { messages, opening, shown: Vec::new(), model };
     Call {
+        isolation: crate::events::Isolation::Shared,
         agent: AgentName::engineer(),
         purpose,
         prompt,
@@ -48,7 +49,7 @@ fn call(providers: &Providers, provider: &str, purpose: Purpose) -> Call {
 async fn ask(providers: &Providers, call: &Call, id: &RequestId) -> Result<Completion, Failure> {
     let streamed = Mutex::new(String::new());
     let on_text = |piece: &str| streamed.lock().unwrap().push_str(piece);
-    let completion = providers.complete(Request { id, call, on_text: &on_text }).await?;
+    let completion = providers.complete(Request { id, call, worktree: None, on_text: &on_text }).await?;
     assert_eq!(*streamed.lock().unwrap(), completion.text);
     Ok(completion)
 }
@@ -123,7 +124,7 @@ fn openai_itself_gets_the_newer_name_of_the_cap() {
     let call = call(&providers(tempfile::tempdir().unwrap().path(), &[]), "openai", Purpose::Stage);
     let (name, block) = (&call.prompt.model.provider, ProviderConfig::default());
     let server = http::Server::new(name, &block, &Env::new(), "https://api.openai.com/v1", 1).unwrap();
-    let body = openai::body(&server, None, Request { id: &id(1, 1), call: &call, on_text: &|_| () });
+    let body = openai::body(&server, None, Request { id: &id(1, 1), call: &call, worktree: None, on_text: &|_| () });
     assert!(body["prompt_cache_key"].is_string());
     assert_eq!((&body["max_completion_tokens"], &body["max_tokens"]), (&json!(77), &Value::Null));
 }

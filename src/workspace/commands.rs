@@ -61,7 +61,7 @@ impl Execution {
                 report.changes.retain(|change| match self.command.kind {
                     CommandKind::Work => true,
                     CommandKind::Validation => LOCK_FILES.contains(&change.path.file_name()),
-                    CommandKind::Gate | CommandKind::Metric => false,
+                    CommandKind::Gate | CommandKind::Metric | CommandKind::Setup => false,
                 });
                 Ok(Outcome::Ran(Box::new(report)))
             }
@@ -89,8 +89,11 @@ impl Execution {
     /// On exactly the committed tree, and then on that tree with the protected files as they were.
     async fn gate(&self, remarks: &mut Vec<String>) -> Result<Finished> {
         let (survey, copy) = (self.guard.survey(), self.layout.gate());
-        let in_place =
-            self.command.before.dirty.is_empty() && self.with_repo(|repo| repo.ignores_only_the_usual(survey))?;
+        let has_originals =
+            survey.uncommitted_originals.iter().all(|(path, _)| self.layout.root.join(&**path).exists());
+        let in_place = self.command.before.dirty.is_empty()
+            && has_originals
+            && self.with_repo(|repo| repo.ignores_only_the_usual(survey))?;
         if !in_place {
             self.with_repo(|repo| repo.export(&copy, survey, &[]))?;
         }

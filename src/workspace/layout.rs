@@ -70,6 +70,10 @@ impl Layout {
         self.path("gate")
     }
 
+    pub fn worktrees(&self, run: &RunId) -> PathBuf {
+        self.path("worktrees").join(&**run)
+    }
+
     pub fn log(&self, run: &RunId) -> PathBuf {
         self.path("runs").join(&**run).join("events.redb")
     }

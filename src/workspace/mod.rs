@@ -8,6 +8,7 @@ pub mod guard;
 pub mod layout;
 pub mod lock;
 pub mod look;
+pub mod merge;
 mod paths;
 pub mod process;
 mod protected;

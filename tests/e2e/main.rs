@@ -13,3 +13,4 @@ mod rig;
 mod safety;
 mod setup;
 mod story;
+mod worktrees;

@@ -67,6 +67,9 @@ impl World {
                 let kept_as = Some(RefName::new(format!("refs/clk/run/{}", id.task.stage)));
                 Outcome::Reverted { kept_as, landing: self.landing() }
             }
+            Effect::CutWorktree { .. } | Effect::CatchUp { .. } | Effect::Land { .. } | Effect::RemoveWorktree => {
+                unreachable!("worktrees are tested with real git")
+            }
             Effect::Compose | Effect::Call(_) => unreachable!("the simulator itself plays the prompter and the model"),
         }
     }

@@ -110,6 +110,10 @@ impl Watch {
             (_, Outcome::Saw { text, .. }) => results.evidence |= exchange.evidence.insert(Digest::of(&**text)),
             (Effect::Write { changes }, Outcome::Written)
             | (Effect::Revert { changes, .. }, Outcome::Reverted { .. }) => exchange.toggle(changes),
+            (_, Outcome::WorktreeRemoved { kept_as: Some(_) }) => exchange.toggle(&task.work.to_vec()),
+            (_, Outcome::CaughtUp(merge)) if !merge.conflicts.is_empty() => {
+                results.evidence |= exchange.evidence.insert(Digest::of(&*merge.project.tree));
+            }
             (Effect::Collect(_), Outcome::Ran(report)) => exchange.toggle(&report.changes),
             (Effect::Run(command), Outcome::Ran(report)) => {
                 let output = fingerprint(&command.line, &report.output);

@@ -141,7 +141,10 @@ fn on_task(state: &State, task: &Task) -> Option<Verdict> {
         let what = format!("{} in a row ({})", count(idle.len(), "idle turn"), spans(idle));
         return park(
             Rule::IdleTurns,
-            format!("{what} brought no progress, no evidence and no new tree beyond {:.10}{failing}", state.tree),
+            format!(
+                "{what} brought no progress, no evidence and no new tree beyond {:.10}{failing}",
+                state.tree_of(task)
+            ),
         );
     }
     (!idle.is_empty() && idle.len() == catches && !streak.nudged).then(|| Verdict::Nudge(id.clone()))

@@ -17,7 +17,9 @@ pub fn of(event: &Event, state: &State, story: Option<&Story>) -> Vec<Update> {
         }
         (Event::Completed { outcome, .. }, Some((open, call))) => response(open, call, Some(outcome), story, state),
         (Event::Cancelled { .. }, Some((open, call))) => response(open, call, None, story, state),
-        (Event::Requested { effect: Effect::Write { changes }, .. }, _) => backups(changes, story, state),
+        (Event::Requested { effect: Effect::Write { changes } | Effect::Land { changes, .. }, .. }, _) => {
+            backups(changes, story, state)
+        }
         (Event::Completed { outcome: Outcome::Ran(report), .. }, _) => backups(&report.changes, story, state),
         (Event::Posted(_), _) => state.blackboard.postings.last().map(|last| post(last, state)).into_iter().collect(),
         (Event::TaskEnded { .. }, _) if matches!(story.purpose(), Purpose::Iteration { .. }) => {
@@ -111,6 +113,7 @@ fn post(posting: &Posting, state: &State) -> Update {
 fn experiment(experiment: &Experiment, state: &State) -> Update {
     let record = json!({
         "index": experiment.index,
+        "candidate": experiment.candidate.map(|candidate| candidate.to_string()),
         "run": state.run,
         "mode": experiment.mode,
         "started_at": experiment.started.to_string(),

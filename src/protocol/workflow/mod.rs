@@ -13,7 +13,7 @@ use serde_yaml::Value;
 pub use self::graph::check;
 pub use super::selector::selects;
 use super::{BOM, agent_name, is_blank};
-use crate::events::{AgentName, Stage, StageId, Text, Workflow, headline};
+use crate::events::{AgentName, Isolation, Stage, StageId, Text, Workflow, headline};
 
 pub const MAX_WORKFLOW_BYTES: usize = 4 << 20;
 pub const MAX_STAGES: usize = 20_000;
@@ -70,10 +70,13 @@ pub fn parse(yaml: &str, default_name: &str) -> Result<Workflow, WorkflowError> 
         return Err(WorkflowError::TooManyStages(stages.len()));
     }
     let name = top.text("name")?.and_then(|name| file_stem(&name)).or_else(|| file_stem(default_name));
+    let isolation = top.isolation()?;
+    let stage =
+        |(value, number)| stage(value, number).map(|stage| Stage { isolation: stage.isolation.or(isolation), ..stage });
     Ok(Workflow {
         name: name.as_deref().unwrap_or("workflow").into(),
         description: top.text("description")?.unwrap_or_default().into(),
-        stages: stages.iter().zip(1..).map(|(value, number)| stage(value, number)).collect::<Result<_, _>>()?,
+        stages: stages.iter().zip(1..).map(stage).collect::<Result<_, _>>()?,
     })
 }
 
@@ -138,6 +141,7 @@ fn stage(value: &Value, number: usize) -> Result<Stage, WorkflowError> {
         validation: keys.text("validation")?.map(Text::from),
         inputs: keys.names("inputs")?,
         outputs: keys.names("outputs")?,
+        isolation: keys.isolation()?,
     })
 }
 
@@ -197,6 +201,12 @@ impl<'a> Keys<'a> {
     fn text(&self, key: &str) -> Result<Option<String>, WorkflowError> {
         let mut texts = self.texts(key)?;
         if texts.len() > 1 { Err(self.misshapen(key, "one value, not a list")) } else { Ok(texts.pop()) }
+    }
+
+    fn isolation(&self) -> Result<Option<Isolation>, WorkflowError> {
+        let known = |name: String| serde_yaml::from_value(Value::String(name.trim().to_lowercase()));
+        let isolation = self.text("isolation")?.map(known).transpose();
+        isolation.map_err(|_| self.misshapen("isolation", "`worktree` or `shared`"))
     }
 
     fn names(&self, key: &str) -> Result<Vec<Text>, WorkflowError> {

@@ -168,11 +168,11 @@ impl<V: Vendor> Cli<V> {
     fn prepare(
         &self,
         vendor: &mut V,
-        Request { call, .. }: Request<'_>,
+        Request { call, worktree, .. }: Request<'_>,
         scratch: &Path,
     ) -> io::Result<(Launch, PathBuf)> {
         let edits = call.prompt.model.native_tools;
-        let (root, empty) = (self.root.canonicalize()?, scratch.join("empty"));
+        let (root, empty) = (worktree.unwrap_or(&self.root).canonicalize()?, scratch.join("empty"));
         fs::create_dir(&empty)?;
         let system_file = scratch.join("system.md").display().to_string();
         fs::write(&system_file, transcript::system(&call.prompt.messages, edits))?;

@@ -10,7 +10,7 @@ use super::{
     objects::{Entry, entry_in, git_mode, oid},
 };
 use crate::{
-    events::{Authorship, Change, CommitId, Landing, RelPath},
+    events::{Authorship, Change, CommitId, Landing, RefName, RelPath},
     faults,
     workspace::files,
 };
@@ -77,6 +77,15 @@ impl Repo {
             patiently(|| self.git.reference_matching(&branch, to, true, from, &format!("clk: {why}")).map(drop))?;
         }
         Ok(faults::point("branch moved")?)
+    }
+
+    pub(super) fn point(&self, name: &RefName, target: Oid) -> Result<()> {
+        if self.git.refname_to_id(name).ok() != Some(target) {
+            // A ref file that a power cut left empty cannot be updated.
+            files::remove(&self.git.commondir().join(&**name))?;
+            self.git.reference(name, target, true, "clk: from the log")?;
+        }
+        Ok(())
     }
 
     /// Makes the index say of these paths what HEAD says. The owner's other staged changes stay.

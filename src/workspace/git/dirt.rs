@@ -135,7 +135,7 @@ impl Repo {
         let (moved, paths) = (oid(&self.head()?)?, self.paths_changed_since(&before.head)?);
         self.keep(moved, stamp)?;
         self.git.reference(branch, oid(&before.head)?, true, "clk: the harness commits")?;
-        self.git.set_head(branch)?;
+        self.git.reference_symbolic("HEAD", branch, true, "clk: the harness commits")?;
         self.sync_index(&paths)?;
         Ok(Some("The command moved HEAD, and clk moved it back: the harness does the committing".to_owned()))
     }

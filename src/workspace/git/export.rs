@@ -49,9 +49,12 @@ impl Repo {
         files::in_order(changes.to_vec())
             .iter()
             .try_for_each(|change| files::put(folder, &change.path, change.after.as_ref()))?;
+        // In a worktree these can be links, which a rule for folders does not ignore.
+        let linked = survey.ignored.iter().filter(|path| self.root.join(&***path).exists());
         let ignored = self.ignored_paths()?;
         let environment = ignored
             .iter()
+            .chain(linked)
             .filter(|path| is_environment(path, survey) && ![BUILD_FOLDER, "__pycache__"].contains(&name(path)));
         // A checkout leaves a submodule's folder empty.
         let submodules: Vec<_> =

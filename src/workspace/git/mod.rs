@@ -7,6 +7,7 @@ mod objects;
 pub mod rebuild;
 mod revert;
 pub mod survey;
+mod worktree;
 
 use std::{
     fs,
@@ -16,6 +17,7 @@ use std::{
 use anyhow::{Context, Result, ensure};
 use git2::{Repository, RepositoryOpenFlags};
 
+pub use self::worktree::Worktree;
 use super::files;
 use crate::events::{CommitId, RefName, RelPath, RunId, Time};
 

@@ -179,6 +179,11 @@ impl Repo {
         Ok(Landing { commits, head: commit_id(head.id()), tree: TreeId::new(head.tree_id().to_string()) })
     }
 
+    pub fn standing_at(&self, head: &CommitId) -> Result<Landing> {
+        let tree = TreeId::new(self.find(head)?.tree_id().to_string());
+        Ok(Landing { commits: Vec::new(), head: head.clone(), tree })
+    }
+
     fn record(&self, commit: &git2::Commit) -> Result<Commit> {
         let parent = commit.parent(0).ok();
         let (author, message) = (commit.author(), commit.message()?);

@@ -15,7 +15,8 @@ use super::{
 };
 use crate::{
     events::{
-        Change, Commit, CommitId, Digest, Effect, Envelope, Event, File, Outcome, RefName, RelPath, RequestId, Time,
+        Change, Commit, CommitId, Digest, Effect, Envelope, Event, File, Outcome, RefName, RelPath, RequestId, TaskId,
+        Time,
     },
     workspace::files,
 };
@@ -32,6 +33,8 @@ pub struct Rebuild<'a> {
     renamed: BTreeMap<CommitId, Oid>,
     heads: BTreeSet<Oid>,
     head: Option<Oid>,
+    /// The heads of the worktrees that exist.
+    apart: BTreeMap<TaskId, Oid>,
     swept: bool,
     requests: BTreeMap<RequestId, Effect>,
     files: BTreeMap<RelPath, Versions>,
@@ -54,6 +57,7 @@ impl<'a> Rebuild<'a> {
             renamed: BTreeMap::new(),
             heads: BTreeSet::new(),
             head: None,
+            apart: BTreeMap::new(),
             swept: false,
             requests: BTreeMap::new(),
             files: BTreeMap::new(),
@@ -67,17 +71,31 @@ impl<'a> Rebuild<'a> {
             self.head = Some(self.obtain(&landing.head)?);
             self.heads.extend(self.head);
         }
+        if let (Some(landing), Some(task)) = (envelope.event.landing_apart(), envelope.event.task()) {
+            landing.commits.iter().try_for_each(|commit| self.recreate(commit))?;
+            self.apart.insert(task.clone(), self.obtain(&landing.head)?);
+        }
         match &envelope.event {
-            Event::Requested { id, effect: effect @ (Effect::Write { .. } | Effect::Revert { .. }) } => {
-                drop(self.requests.insert(id.clone(), effect.clone()))
-            }
+            Event::Requested { id, effect: Effect::Write { .. } } if self.apart.contains_key(&id.task) => {}
+            Event::Requested {
+                id,
+                effect: effect @ (Effect::Write { .. } | Effect::Revert { .. } | Effect::Land { .. }),
+            } => drop(self.requests.insert(id.clone(), effect.clone())),
             Event::Completed { id, outcome } => match (self.requests.remove(id), outcome) {
-                (Some(Effect::Write { changes }), Outcome::Written) => self.note(changes, envelope.at),
-                (_, Outcome::Ran(report)) => self.note(report.changes.clone(), envelope.at),
+                (Some(Effect::Write { changes }), Outcome::Written)
+                | (Some(Effect::Land { changes, .. }), Outcome::Committed(_)) => self.note(changes, envelope.at),
+                (_, Outcome::Ran(report)) if !self.apart.contains_key(&id.task) => {
+                    self.note(report.changes.clone(), envelope.at)
+                }
+                (_, Outcome::WorktreeRemoved { kept_as }) => {
+                    if let (Some(head), Some(name)) = (self.apart.remove(&id.task), kept_as) {
+                        self.repo.point(name, head)?;
+                    }
+                }
                 (Some(Effect::Revert { commits, changes }), Outcome::Reverted { kept_as, .. }) => {
                     self.note(changes.iter().map(Change::reversed), envelope.at);
                     if let (Some(name), Some(last)) = (kept_as, commits.last()) {
-                        self.point(name, self.obtain(last)?)?;
+                        self.repo.point(name, self.obtain(last)?)?;
                     }
                 }
                 _ => {}
@@ -96,15 +114,6 @@ impl<'a> Rebuild<'a> {
             versions.earlier.insert(change.before.as_ref().map(File::digest));
             (versions.latest, versions.written) = (change.after, at);
         }
-    }
-
-    fn point(&self, name: &RefName, target: Oid) -> Result<()> {
-        if self.repo.git.refname_to_id(name).ok() != Some(target) {
-            // A ref file that a power cut left empty cannot be updated.
-            files::remove(&self.repo.git.commondir().join(&**name))?;
-            self.repo.git.reference(name, target, true, "clk: from the log")?;
-        }
-        Ok(())
     }
 
     fn obtain(&self, id: &CommitId) -> Result<Oid> {
@@ -161,7 +170,7 @@ impl<'a> Rebuild<'a> {
     /// Finishes a rebuild in a new repository.
     pub fn check_out(self, branch: &RefName) -> Result<CommitId> {
         let head = self.head.context("the run ended before its first commit")?;
-        self.point(branch, head)?;
+        self.repo.point(branch, head)?;
         self.repo.git.set_head(branch)?;
         self.repo.git.checkout_head(Some(CheckoutBuilder::new().force()))?;
         Ok(commit_id(head))
@@ -180,7 +189,7 @@ impl<'a> Rebuild<'a> {
             |actual| self.heads.contains(&actual) || repo.git.graph_descendant_of(expected, actual).unwrap_or(false);
         let behind = actual.is_none_or(|actual| actual != expected && is_past(actual) && !reverting);
         if behind {
-            self.point(branch, expected)?;
+            self.repo.point(branch, expected)?;
         }
         if repo.git.index().is_err() {
             files::remove(&repo.git.path().join("index"))?;

@@ -83,6 +83,10 @@ impl Repo {
         Ok(Some(kept_as))
     }
 
+    pub fn keep_commit(&self, commit: &CommitId, stamp: &Stamp) -> Result<RefName> {
+        self.keep(oid(commit)?, stamp)
+    }
+
     pub(super) fn keep(&self, commit: git2::Oid, stamp: &Stamp) -> Result<RefName> {
         let name = stamp.reference();
         self.git.reference(&name, commit, true, "clk: set aside")?;

@@ -30,6 +30,9 @@ use crate::events::Exit;
 /// The committer of commits that a command makes, which tells them from the owner's.
 pub const AGENT_COMMITTER: &str = "clk agent";
 
+/// Tells a worktree's commands where the project's ignored files are. `CLK_` is kept for settings.
+const PROJECT_VARIABLE: &str = "PROJECT_ROOT";
+
 const SHELL: &str = "/bin/sh";
 
 /// How long to read on after a command, should something out of the keeper's reach hold its pipe.
@@ -68,6 +71,13 @@ impl Runner {
     /// `env` is the commands' whole environment: nothing of clk's own is passed on.
     pub fn new(root: &Path, children_lock: &Path, sandbox: Sandbox, env: BTreeMap<String, String>) -> Self {
         Self { root: root.into(), children_lock: children_lock.into(), sandbox, env: Arc::new(env) }
+    }
+
+    /// The same for a worktree, whose commands can read the project and not change it.
+    pub fn for_worktree(&self, worktree: &Path) -> Self {
+        let mut env = BTreeMap::clone(&self.env);
+        env.insert(PROJECT_VARIABLE.to_owned(), self.root.display().to_string());
+        Self { sandbox: self.sandbox.for_worktree(worktree), env: Arc::new(env), ..self.clone() }
     }
 
     /// Runs a shell line, and returns once all its descendants are gone. Dropping the future kills them.

@@ -78,7 +78,8 @@ fn mounts<'a>(policy: &Policy, temp: &'a Path, cwd: &Path) -> BTreeMap<PathBuf, 
     let covered = policy::existing(needed).into_iter().filter(|path| !path.starts_with(&policy.root));
     let state = policy::existing([".git", ".clk"].map(|name| policy.root.join(name)));
 
-    let mut mounts: BTreeMap<_, _> = covered.map(|path| (path, Mount::ReadOnly)).collect();
+    let mut mounts: BTreeMap<_, _> =
+        covered.chain(policy.project.clone()).map(|path| (path, Mount::ReadOnly)).collect();
     mounts.insert(SHARED_TEMP.into(), Mount::WritableFrom(temp));
     mounts.extend(policy::accelerators().map(|path| (path, Mount::Device)));
     mounts.extend(policy.hidden().into_iter().map(|path| (path, Mount::Hidden)));

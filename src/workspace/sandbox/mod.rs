@@ -82,6 +82,10 @@ impl Sandbox {
         Ok(Self { means, policy: Arc::new(policy), temp: Arc::new(temp) })
     }
 
+    pub(super) fn for_worktree(&self, worktree: &Path) -> Self {
+        Self { policy: Arc::new(self.policy.for_worktree(worktree)), ..self.clone() }
+    }
+
     pub fn describe(&self) -> String {
         let network = if self.policy.network { "on" } else { "off" };
         let warning = "commands are NOT confined and can read and change all that you can";

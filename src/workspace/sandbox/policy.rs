@@ -51,8 +51,11 @@ const CREDENTIALS: &str = ".ssh .gnupg .aws .azure .kube .docker/config.json .ne
 /// Devices for computing, which experiments need.
 const ACCELERATORS: [&str; 3] = ["nvidia", "dri", "kfd"];
 
+#[derive(Clone)]
 pub struct Policy {
     pub root: PathBuf,
+    /// Set if `root` is a worktree of it.
+    pub project: Option<PathBuf>,
     pub home: Option<PathBuf>,
     pub network: bool,
     /// The folders of `PATH`.
@@ -92,7 +95,11 @@ impl Policy {
             })?);
         }
         let hidden = CREDENTIALS.split_whitespace().flat_map(|place| [usual(place), moved(place)]).flatten().collect();
-        Ok(Self { root, home, network: settings.network, tools, caches, writable, hidden })
+        Ok(Self { root, project: None, home, network: settings.network, tools, caches, writable, hidden })
+    }
+
+    pub fn for_worktree(&self, worktree: &Path) -> Self {
+        Self { root: worktree.to_owned(), project: Some(self.root.clone()), ..self.clone() }
     }
 
     pub fn writable(&self) -> Vec<PathBuf> {

@@ -1,0 +1,47 @@
+//! An iteration's rival attempts, and which of them is kept.
+
+use super::{State, judging, task::Task, worktree::Phase};
+use crate::events::{AgentName, Assignment, Candidate, Isolation, LoopMode, Purpose, StageId, settings::Goal};
+
+pub(super) fn field(state: &State, mode: LoopMode, index: u32) -> Vec<Assignment> {
+    let attempt = |suffix: String| {
+        let task = state.next_task(StageId::new(format!("{}-{index}{suffix}", mode.name())));
+        let purpose = Purpose::Iteration { mode, index };
+        Assignment::new(task, purpose, Some(AgentName::ralph()), state.idea.statement.clone())
+    };
+    let rival = |candidate| Assignment {
+        isolation: Isolation::Worktree,
+        candidate: Some(candidate),
+        ..attempt(format!("-{candidate}"))
+    };
+    match state.settings.loops.parallel {
+        ..=1 => vec![Assignment { isolation: state.settings.workflow.isolation, ..attempt(String::new()) }],
+        size => (0..Candidate::MOST).take(size as usize).map(Candidate).map(rival).collect(),
+    }
+}
+
+pub(super) enum Standing {
+    Leads,
+    /// A rival is ahead, or has not been measured yet.
+    Waits,
+    LostTo(Candidate),
+}
+
+/// For a task that would be kept if it had no rivals. Between equals, the earlier letter leads.
+pub(super) fn standing(state: &State, task: &Task, value: Option<f64>) -> Standing {
+    let &Purpose::Iteration { index, .. } = task.purpose() else { return Standing::Leads };
+    let mut ended = state.refinement.experiments.iter().rev().take_while(|experiment| experiment.index == index);
+    if let Some(winner) = ended.find_map(|experiment| experiment.candidate.filter(|_| experiment.kept)) {
+        return Standing::LostTo(winner);
+    }
+    let sign = if state.settings.metric.goal == Some(Goal::Maximize) { -1.0 } else { 1.0 };
+    let rank = |task: &Task, value: Option<f64>| (sign * value.unwrap_or_default(), task.assignment.candidate);
+    let is_beaten = |rival: &Task| match &rival.ending {
+        Some(ending) => !ending.is_accepted(),
+        None if rival.open.is_some() || !rival.agenda.is_empty() || rival.is_in(Phase::CaughtUp) => false,
+        None => judging::gain(state, rival).is_ok_and(|gain| rank(task, value) < rank(rival, gain.value)),
+    };
+    let mut rivals = state.tasks.values().filter(|other| other.purpose() == task.purpose() && other.id() != task.id());
+    // The head of the merge queue must not wait for those who wait for the queue.
+    if task.is_in(Phase::CaughtUp) || rivals.all(is_beaten) { Standing::Leads } else { Standing::Waits }
+}

@@ -1,0 +1,269 @@
+//! Stages and candidates in worktrees of their own, and the merge queue.
+
+use std::sync::LazyLock;
+
+use serde_json::{Value, json};
+
+use crate::rig::*;
+
+const APART: &[&str] = &["--set", "workflow.isolation=worktree"];
+const LIST: &str = "one\ntwo\nthree\nfour\nfive\nsix\n";
+
+fn stage(id: &str, validation: &str) -> Value {
+    json!({ "id": id, "objective": "Work.", "validation": validation })
+}
+
+/// A command that waits until the project has the file, so that its stage lands after the one that writes it.
+fn once_landed(path: &str) -> String {
+    format!("until test -e $PROJECT_ROOT/{path}; do sleep 0.02; done")
+}
+
+#[track_caller]
+fn assert_tidy(project: &Project) {
+    assert_eq!(project.git(&["worktree", "list"]).lines().count(), 1);
+    assert!(project.files(".clk/worktrees").is_empty());
+    project.git(&["fsck", "--strict"]);
+    project.assert_log_is_the_truth();
+}
+
+#[test]
+fn commands_of_isolated_stages_overlap_and_leave_the_project_alone() {
+    each(sandboxes(), |mode| {
+        let project = Project::with(&[("list.txt", LIST)]).sandbox(mode);
+        project.model.script(|call| {
+            let both_here = "test -e ../left.1/left.txt -a -e ../right.1/right.txt -o -e $PROJECT_ROOT/left.txt -o -e $PROJECT_ROOT/right.txt";
+            let stray = "touch $PROJECT_ROOT/stray.txt; git status --short";
+            run(&format!("ls > {}.txt; {stray}; until {both_here}; do sleep 0.02; done", call.stage)) + DONE
+        });
+        project.clk(&project.workflow(json!([stage("left", "true"), stage("right", "true")]), APART)).exits(0);
+        assert_eq!(
+            [project.committed("left.txt"), project.committed("right.txt")],
+            ["left.txt\nlist.txt", "list.txt\nright.txt"]
+        );
+        assert_eq!(project.status(), if **mode == "off" { "?? stray.txt" } else { "" });
+        assert_eq!(project.git(&["rev-list", "--count", "HEAD"]), "3");
+        assert_tidy(&project);
+    });
+}
+
+#[test]
+fn the_merged_tree_is_validated_and_a_failure_goes_back_to_its_author() {
+    let project = Project::with(&[("list.txt", LIST)]);
+    project.model.script(|call| match (&*call.stage, call.turn) {
+        ("first", _) => edit("list.txt", "one", "ONE") + &write("first.txt", "here"),
+        (_, 0) => edit("list.txt", "six", "SIX") + &run(&once_landed("first.txt")) + DONE,
+        _ => write("peace.txt", "made"),
+    });
+    let stages = json!([stage("first", "true"), stage("second", "test ! -e first.txt -o -e peace.txt")]);
+    project.clk(&project.workflow(stages, APART)).exits(0);
+    assert_eq!(project.committed("list.txt"), "ONE\ntwo\nthree\nfour\nfive\nSIX");
+    assert_eq!((&*project.committed("peace.txt"), &*project.status()), ("made", ""));
+    assert!(project.model.calls().pop().unwrap().prompt.contains("Other work has landed"));
+    assert_tidy(&project);
+}
+
+#[test]
+fn a_conflict_goes_back_to_its_author_who_keeps_the_rest_of_the_work() {
+    let project = Project::with(&[("list.txt", LIST)]);
+    project.model.script(|call| match (&*call.stage, call.turn) {
+        ("first", _) => edit("list.txt", "two", "deux") + &write("first.txt", "here"),
+        (_, 0) => edit("list.txt", "two", "zwei") + &write("rest.txt", "kept") + &run(&once_landed("first.txt")) + DONE,
+        _ => write("list.txt", "deux, zwei"),
+    });
+    let ended = project.clk(&project.workflow(json!([stage("first", "true"), stage("second", "true")]), APART));
+    ended.exits(0).says("conflicts with one that landed first");
+    assert_eq!([project.committed("list.txt"), project.committed("rest.txt")], ["deux, zwei", "kept"]);
+    let calls = project.model.calls();
+    assert!(calls.len() == 3 && calls[2].prompt.contains("one\ndeux\nthree"));
+    assert!(project.git(&["log", "--glob=refs/clk", "-p"]).contains("+zwei"));
+    assert_tidy(&project);
+}
+
+#[test]
+fn the_owners_unsaved_edit_is_saved_and_merged_and_an_undo_keeps_it() {
+    let project = Project::with(&[("list.txt", LIST), ("diary.txt", "Monday\n")]);
+    project.put("list.txt", LIST.replace("one", "mine"));
+    project.put("diary.txt", "Tuesday\n");
+    project.model.replies([edit("list.txt", "six", "SIX")]);
+    project.clk(&project.workflow(json!([{ "id": "s", "objective": "Work.", "isolation": "Worktree" }]), &[])).exits(0);
+    assert_eq!(outcomes(&project.events(), "worktree_cut").count(), 1);
+    assert_eq!(project.text("list.txt"), LIST.replace("one", "mine").replace("six", "SIX"));
+    assert_eq!(project.status(), " M diary.txt");
+    project.clk(&["undo"]).exits(0);
+    assert_eq!(project.text("list.txt"), LIST.replace("one", "mine"));
+}
+
+#[test]
+fn a_worktree_is_cut_from_accepted_work_only() {
+    let project = Project::with(&[("list.txt", LIST)]);
+    project.model.script(|call| match &*call.stage {
+        "shaky" => {
+            write("shaky.txt", "x")
+                + &run("until test -e .clk/worktrees/*/apart.1/seen.txt; do sleep 0.02; done")
+                + BLOCKED
+        }
+        "opener" if call.turn == 0 => read("list.txt"),
+        "opener" => "POST: finding\nBODY:\nGo on.\nEND_POST\n".to_owned(),
+        "apart" => run("ls > seen.txt") + DONE,
+        _ => BLOCKED.to_owned(),
+    });
+    let apart = json!({ "id": "apart", "objective": "Work.", "isolation": "worktree", "depends_on": ["opener"] });
+    let stages = json!([{ "id": "shaky", "objective": "Work." }, { "id": "opener", "objective": "Work." }, apart]);
+    project.clk(&project.workflow(stages, &[])).exits(1);
+    assert_eq!((&*project.committed("seen.txt"), project.has("shaky.txt")), ("list.txt\nseen.txt", false));
+}
+
+#[test]
+fn the_set_up_command_prepares_what_git_ignores() {
+    let begin = |setup: &str| {
+        let project = Project::with(&[(".gitignore", "data/\n")]);
+        project.put("data/cost", "3\n");
+        project.model.script(|call| if call.agent == "chief" { BLOCKED.to_owned() } else { write("a.txt", "a") });
+        let setup = format!("workflow.setup={setup}");
+        let flags = ["--validate", "cat data/cost", "--max-iterations", "1", "--set", &setup];
+        (project.clk(&[&["loop", "Add a"], APART, &flags].concat()), project)
+    };
+    let (ended, project) = begin("ln -s $PROJECT_ROOT/data data");
+    ended.exits(0);
+    assert_eq!(project.tracked(), [".gitignore", "a.txt"]);
+    let (ended, project) = begin("echo no network; false");
+    ended.says("set-up").says("no network");
+    assert!(project.model.calls().is_empty());
+    assert_tidy(&project);
+}
+
+const RIVALS: &[&str] = &["loop", "Cut the cost", "--parallel", "3", "--max-iterations", "2", "--minimize"];
+
+fn rivals() -> Project {
+    let project = Project::with(&[("cost.txt", "9\n")]).sandbox("off");
+    project.model.script(|call| {
+        let costs = [("1-a", "7"), ("1-b", "4"), ("1-c", "11"), ("2-a", "3"), ("2-b", "3")];
+        let cost = costs.iter().find(|(name, _)| call.stage.ends_with(name));
+        cost.map_or(BLOCKED.to_owned(), |(name, cost)| write("cost.txt", cost) + &write(name, "tried"))
+    });
+    project
+}
+
+#[test]
+fn the_best_candidate_is_kept_and_metrics_are_measured_one_at_a_time() {
+    let project = rivals();
+    let busy = project.home.join("busy").display().to_string();
+    let metric = format!("mkdir {busy} && sleep 0.1 && rmdir {busy} && cat cost.txt");
+    project.clk(&[RIVALS, &["--metric", &metric]].concat()).exits(0).says("kept 2 of 2 iterations");
+    assert_eq!(project.tracked(), ["1-b", "2-a", "cost.txt"]);
+    let mut experiments: Vec<Value> =
+        project.text(".clk/state/experiments.jsonl").lines().map(|line| line.parse().unwrap()).collect();
+    experiments.sort_by_key(|row| (row["index"].as_u64(), row["candidate"].to_string()));
+    let metrics: Vec<_> = experiments.iter().map(|row| row["metric"].as_f64()).collect();
+    assert_eq!(metrics, [Some(7.0), Some(4.0), Some(11.0), Some(3.0), Some(3.0), None]);
+    let lost = experiments.iter().filter_map(|row| row["ref"].as_str());
+    assert_eq!(Vec::from_iter(lost.map(|name| project.git(&["show", &format!("{name}:cost.txt")]))), ["7", "11", "3"]);
+    assert_tidy(&project);
+
+    project.clk(&["replay", "last", "--into", "../rebuilt"]).exits(0);
+    assert_eq!(project.git(&["-C", "../rebuilt", "rev-parse", "HEAD"]), project.git(&["rev-parse", "HEAD"]));
+}
+
+#[test]
+fn candidates_take_their_providers_in_turn_and_may_be_measured_together() {
+    let project = rivals();
+    let endpoint = format!("providers.other.endpoint={}", project.model.url("/v1"));
+    let metric = "touch measuring; test -z $PROJECT_ROOT || until test -e ../*-a.1/measuring -a -e ../*-b.1/measuring -o -e $PROJECT_ROOT/../met; do sleep 0.02; done; test -z $PROJECT_ROOT || touch $PROJECT_ROOT/../met; cat cost.txt";
+    let settings = [
+        "providers.other.type=openai",
+        &endpoint,
+        "providers.other.model=rival",
+        "loops.providers=openai,other",
+        "metric.concurrent=true",
+    ];
+    let flags = settings.into_iter().flat_map(|setting| ["--set", setting]).chain(["--metric", metric]);
+    let ended = project.clk(&Vec::from_iter(RIVALS.iter().copied().chain(flags)));
+    ended.exits(0);
+    let metas = project.files(".clk/runs").into_iter().filter(|(path, _)| path.ends_with("meta.json"));
+    for meta in metas.map(|(_, meta)| serde_json::from_slice::<Value>(&meta).unwrap()) {
+        let is_second = meta["stage_id"].as_str().unwrap().ends_with("-b");
+        assert_eq!(meta["model"], if is_second { "rival" } else { "scripted" });
+    }
+    assert_eq!(project.committed("cost.txt"), "3");
+}
+
+#[test]
+fn a_stopped_run_keeps_its_worktrees_and_one_that_was_deleted_comes_back() {
+    let project = Project::with(&[("list.txt", LIST)]);
+    project.model.replies([append("list.txt", "seven") + &run(&once_landed("go")) + DONE]);
+    let running = project.start(&project.one_stage(APART));
+    wait_until("the command", || {
+        project.has(".clk/logs/session.log") && project.text(".clk/logs/session.log").contains("running the")
+    });
+    project.clk(&["stop"]).exits(0);
+    running.wait().exits(130);
+    assert_eq!((project.git(&["worktree", "list"]).lines().count(), &*project.status()), (2, ""));
+    std::fs::remove_dir_all(project.root.join(".clk/worktrees")).unwrap();
+    project.put("go", "");
+    project.clk(&["resume"]).exits(0);
+    assert_eq!(project.text("list.txt"), format!("{LIST}seven\n"));
+    assert_tidy(&project);
+}
+
+/// Set-up, a merge, a conflict, the owner's unsaved edit and a stage that fails; then an iteration with two candidates.
+fn story() -> (Project, Vec<&'static str>) {
+    let project = Project::with(&[("list.txt", LIST), ("cost.txt", "9\n")]).sandbox("off");
+    project.put("list.txt", LIST.replace("one", "mine"));
+    project.model.script(|call| match &*call.stage {
+        "cast" => {
+            role("clerk", "You count.") + &plan(json!([stage("first", "true"), stage("second", "test -s list.txt")]))
+        }
+        "first" => append("list.txt", "seven") + &write("first.txt", "here"),
+        "second" if call.prompt.contains("conflicts with one") => append("list.txt", "eight"),
+        "second" => {
+            append("list.txt", "eight") + &run(&format!("echo x >> stamps.txt; {}", once_landed("first.txt"))) + DONE
+        }
+        "review" => ACCEPT.to_owned(),
+        "ralph-1-a" => edit("cost.txt", "9", "7"),
+        _ => edit("cost.txt", "9", "5"),
+    });
+    let measures = ["--validate", "test -s first.txt", "--metric", "cat cost.txt", "--minimize"];
+    let flags = ["--parallel", "2", "--max-iterations", "1", "--set", "workflow.setup=mkdir -p node_modules"];
+    (project, [&["run", "Count"], APART, &measures, &flags].concat())
+}
+
+#[track_caller]
+fn assert_story_is_whole(project: &Project) {
+    let files = ["list.txt", "stamps.txt", "cost.txt"].map(|path| project.committed(path));
+    assert_eq!(files, [&(LIST.replace("one", "mine") + "seven\neight"), "x", "5"]);
+    assert_eq!((&*project.git(&["rev-list", "--count", "HEAD"]), &*project.status()), ("5", ""));
+    assert_eq!(outcomes(&project.events(), "replied").count(), 7);
+    assert!(project.git(&["log", "--glob=refs/clk", "-p"]).contains("\n+7\n"));
+    assert_tidy(project);
+}
+
+static POINTS: LazyLock<Vec<String>> = LazyLock::new(|| {
+    let (project, args) = story();
+    project.clk_with_fault("count:../points", &args).exits(0);
+    assert_story_is_whole(&project);
+    project.text("../points").lines().map(str::to_owned).collect()
+});
+
+fn kill_where(is_wanted: impl Fn(usize, &str) -> bool) {
+    let points: Vec<_> = (1..).zip(&*POINTS).filter(|(number, place)| is_wanted(*number, place)).collect();
+    println!("{} crash points", points.len());
+    each(points, |(number, _)| {
+        let (project, args) = story();
+        let ended = project.clk_with_fault(&format!("kill:{number}"), &args);
+        // Batching varies, so a run may have fewer points than the last number.
+        assert!(ended.code == KILLED || (ended.code == 0 && number * 10 > POINTS.len() * 8), "{}", ended.text());
+        project.clk(&args).exits(0);
+        assert_story_is_whole(&project);
+    });
+}
+
+#[test]
+#[ignore = "takes minutes: cargo test --test e2e -- --ignored every_point"]
+fn a_kill_at_every_point_changes_nothing() {
+    kill_where(|_, _| true);
+}
+
+#[test]
+fn a_kill_at_some_points_changes_nothing() {
+    kill_where(|number, place| place == "worktree reset" || number % 40 == 0);
+}
