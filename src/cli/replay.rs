@@ -38,7 +38,7 @@ use crate::{
 ///
 /// It calls no model and needs no key. It exits 0 whatever the run's outcome, and 1 on damage or divergence.
 #[derive(clap::Args)]
-#[command(group(clap::ArgGroup::new("view").args(["why", "show", "verify", "project", "into", "html", "set", "tui"])))]
+#[command(group(clap::ArgGroup::new("view").args(["why", "show", "check", "verify", "project", "into", "html", "set", "tui"])))]
 pub struct Args {
     /// A run's id, `last`, or a log file
     #[arg(default_value = "last")]
@@ -64,6 +64,9 @@ pub struct Args {
     /// Show this event's whole prompt, reply, output or diff
     #[arg(long, value_name = "SEQ")]
     show: Option<u64>,
+    /// Only read the log, and check every record against its checksum
+    #[arg(long)]
+    check: bool,
     /// Make every decision again, and name the first that comes out differently
     #[arg(long)]
     verify: bool,
@@ -91,6 +94,7 @@ pub fn run(project: &Project, args: Args) -> Result<()> {
         Args { why: Some(seq), .. } => why(&log, Seq(*seq), args.json),
         Args { show: Some(seq), .. } => show(&log, Seq(*seq), args.json),
         Args { tui: true, .. } => super::tui::replay(project, &log, args.at.map(Seq)),
+        Args { check: true, .. } => check(&log),
         Args { verify: true, .. } => verify(&log),
         Args { project: true, .. } => project_again(project, &args.run),
         Args { into: Some(folder), .. } => rebuild_into(project, &log, folder, args.at.map(Seq)),
@@ -186,6 +190,13 @@ fn show(log: &Path, seq: Seq, as_json: bool) -> Result<()> {
     } else {
         print(text)
     }
+    Ok(())
+}
+
+fn check(log: &Path) -> Result<()> {
+    let mut last = Seq(0);
+    store::read(log, |envelope| last = envelope.seq).map_err(advise)?;
+    print(format!("All {last} events are intact."));
     Ok(())
 }
 
