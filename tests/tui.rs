@@ -5,6 +5,7 @@
 use std::{
     io::{Read, Write},
     net::TcpListener,
+    num::NonZeroU16,
     path::PathBuf,
     process::{Command, Output},
     sync::{Arc, Mutex},
@@ -17,6 +18,8 @@ use rustix::process::{Pid, Signal, kill_process};
 use serde_json::json;
 
 const CLK: &str = env!("CARGO_BIN_EXE_clk");
+const ROWS: NonZeroU16 = NonZeroU16::new(30).unwrap();
+const COLUMNS: NonZeroU16 = NonZeroU16::new(120).unwrap();
 const KEY: &str = "k7Qz-91xW-mock-55Lp";
 const PLAN: &str = "PROPOSE_ROLE: poet\nROLE: Writes verse\nPROMPT:\nRhyme.\nEND_ROLE\n\
     PROPOSE_WORKFLOW: verse\nYAML:\nstages:\n  - id: poem\n    agent: poet\n    objective: Write it.\nEND_WORKFLOW\n";
@@ -92,13 +95,20 @@ impl World {
     }
 
     fn terminal(&self, args: &[&str]) -> Terminal {
-        let pty = native_pty_system().openpty(PtySize { rows: 30, cols: 120, ..PtySize::default() }).unwrap();
+        self.terminal_with(args, &[])
+    }
+
+    fn terminal_with(&self, args: &[&str], more_env: &[(&str, &str)]) -> Terminal {
+        let pty = native_pty_system()
+            .openpty(PtySize { rows: ROWS.get(), cols: COLUMNS.get(), ..PtySize::default() })
+            .unwrap();
         let mut command = CommandBuilder::new(CLK);
         command.args(args);
         command.cwd(self.root());
         command.env_clear();
-        self.env().iter().for_each(|(name, value)| command.env(name, value));
-        let (parser, mut output) = (Mutex::new(vt100::Parser::new(30, 120, 0)), pty.master.try_clone_reader().unwrap());
+        self.env().iter().chain(more_env).for_each(|(name, value)| command.env(name, value));
+        let (parser, mut output) =
+            (Mutex::new(vt100::Parser::new(ROWS, COLUMNS, 0)), pty.master.try_clone_reader().unwrap());
         let terminal = Terminal {
             child: pty.slave.spawn_command(command).unwrap(),
             keys: pty.master.take_writer().unwrap(),
@@ -188,7 +198,7 @@ impl Drop for Terminal {
 fn an_idea_a_loop_a_stop_and_a_resume() {
     let world = World::new("ralph-2");
     let mut terminal = world.terminal(&[&["tui"], &FLAGS[..]].concat());
-    terminal.shows("What shall we build?").types("A poem\r").shows("✓ poet").shows("DONE");
+    terminal.shows("The model is openai/mock.").types("A poem\r").shows("✓ poet").shows("DONE");
     terminal.types("/loop ralph 2\r").shows("Musing on [clk:redacted] now");
     terminal.types("/undo\r").shows("Queued: /undo").types("/stop\r").shows("STOPPED");
     assert_eq!(world.status(), "stopped");
@@ -220,6 +230,23 @@ fn errors_and_signals_keep_their_exit_codes() {
     world.run().exits(130).shows("is held");
     world.terminal(&["resume"]).shows("Musing on").gets(Signal::TERM).exits(130);
     assert_eq!(world.status(), "stopped");
+}
+
+#[test]
+fn a_panic_gives_the_terminal_back() {
+    let world = World::new("");
+    let mut terminal = world.terminal_with(&["tui"], &[("FAULT_IN_CLK", "panic:dashboard:2:1")]);
+    terminal.exits(1).shows("clk has a bug: injected fault");
+}
+
+#[test]
+fn a_run_that_asks_for_approval_keeps_the_terminal() {
+    let world = World::new("");
+    let run = [&["run", "A poem", "--approve"], &FLAGS[..]].concat();
+    assert_eq!(world.clk(&[&run[..], &["--detach"]].concat()).status.code(), Some(2));
+    world.terminal(&run).shows("Run this command?").gets(Signal::TERM).exits(130);
+    world.terminal(&["tui"]).shows("STOPPED").types("/resume\r").shows("needs the terminal").types("\x03").exits(0);
+    world.terminal(&["resume"]).shows("Run this command?").gets(Signal::TERM).exits(130);
 }
 
 #[test]

@@ -16,8 +16,16 @@ use std::{
 use anyhow::{Context, Result};
 use rustix::process::{Pid, Signal, kill_process};
 
-use super::{Project, project::advise, stream};
-use crate::events::{Envelope, Seq, Status, store};
+use super::{
+    Project,
+    project::{advise, state_of},
+    stream,
+};
+use crate::{
+    config::{Config, Override},
+    error::usage,
+    events::{Envelope, Seq, Status, store},
+};
 
 /// What to run, and where.
 pub struct Invocation {
@@ -36,6 +44,29 @@ impl Invocation {
     pub fn new(project: &Project, args: impl IntoIterator<Item = String>) -> Self {
         Self { args: args.into_iter().map(Into::into).collect(), folder: project.root().to_owned() }
     }
+}
+
+/// Whether the command would ask before each command of its agents, by its own settings or those of the run it takes up.
+pub fn asks_approval(project: &Project, overrides: &[Override], args: &[OsString]) -> bool {
+    let is_given = |flag: &str| args.iter().take_while(|arg| *arg != "--").any(|arg| arg == flag);
+    let inherits = || {
+        let last = project.last_run().ok().flatten().and_then(|run| state_of(&project.layout.log(&run)).ok());
+        last.is_some_and(|last| last.settings.commands.approve && !last.status().is_some_and(Status::is_final))
+    };
+    is_given("--approve")
+        || Config::load(project.root(), &project.env, overrides).is_ok_and(|config| config.settings.commands.approve)
+        || (!is_given("--new") && inherits())
+}
+
+/// In the background nobody could answer, and every command would be declined.
+pub fn refuse_approval(project: &Project, overrides: &[Override], invocation: &Invocation) -> Result<()> {
+    if asks_approval(project, overrides, &invocation.args) {
+        return Err(usage(
+            "a run that asks before each command needs the terminal to itself",
+            "start or resume it from a shell, without --detach",
+        ));
+    }
+    Ok(())
 }
 
 pub struct Background {

@@ -6,7 +6,7 @@ use anyhow::Result;
 
 use super::{
     Project,
-    background::{Background, Finished, Follower, Invocation},
+    background::{Background, Finished, Follower, Invocation, refuse_approval},
     idea,
     inbox::{self, Letter},
     stream,
@@ -15,6 +15,7 @@ use crate::{
     actors::now,
     config::{Config, Override},
     events::{Effect, RunId, Status, headline},
+    protocol::output::printable,
     providers::Providers,
     tui::{App, Order, Source},
 };
@@ -32,6 +33,8 @@ pub struct Pilot<'a> {
     project: &'a Project,
     /// Given to every run that starts here.
     overrides: Vec<Override>,
+    /// Those of them that the last run has yet to get. The others would undo what it was given since.
+    unheard: Vec<Override>,
     stay: Stay,
     following: Option<(RunId, Follower)>,
     /// The command that holds the project, or is about to.
@@ -39,14 +42,25 @@ pub struct Pilot<'a> {
     is_under_way: bool,
     errands: Vec<(String, Background)>,
     queue: VecDeque<Order>,
-    /// How the latest job ended.
+    /// How the latest run ended.
     pub finished: Option<Finished>,
 }
 
 impl<'a> Pilot<'a> {
+    /// `job` is under way already.
     pub fn new(project: &'a Project, overrides: Vec<Override>, stay: Stay, job: Option<Background>) -> Self {
         let (errands, queue) = Default::default();
-        Self { project, overrides, stay, following: None, job, is_under_way: false, errands, queue, finished: None }
+        let is_under_way = job.is_some();
+        let unheard = if is_under_way { Vec::new() } else { overrides.clone() };
+        Self { project, overrides, unheard, stay, following: None, job, is_under_way, errands, queue, finished: None }
+    }
+
+    pub fn app(&self) -> App {
+        let mut app = App::default();
+        app.model =
+            describe_model(self.project, &self.overrides).unwrap_or_else(|error| headline(&error.to_string(), 200));
+        app.note(&self.job.as_ref().and_then(|job| job.warnings().ok()).unwrap_or_default());
+        app
     }
 
     pub fn is_running(&self) -> bool {
@@ -68,8 +82,8 @@ impl<'a> Pilot<'a> {
     fn reap(&mut self, app: &mut App) -> Result<()> {
         for (name, mut errand) in mem::take(&mut self.errands) {
             match errand.finished()? {
-                // The banner says that.
-                Some(Finished { code: 0, .. }) if name == "stop" => {}
+                // The banner or the log says that.
+                Some(Finished { code: 0, .. }) if name == "stop" || (name == "say" && app.moment.live) => {}
                 Some(Finished { stdout, stderr, .. }) => app.tell(&name, &(stdout + &stderr)),
                 None => self.errands.push((name, errand)),
             }
@@ -77,6 +91,7 @@ impl<'a> Pilot<'a> {
         let Some(job) = &mut self.job else { return Ok(()) };
         if !self.is_under_way && job.is_under_way(self.project) {
             self.is_under_way = true;
+            self.unheard.clear();
             app.note(&job.warnings()?);
         }
         if let Some(finished) = job.finished()? {
@@ -85,7 +100,9 @@ impl<'a> Pilot<'a> {
             if !self.is_under_way || followed.is_err() || app.dashboard.state.ended.is_none() {
                 app.tell("clk", &finished.stderr);
             }
-            (self.job, self.is_under_way, self.finished) = (None, false, Some(finished));
+            // A refusal has been shown, and is no news by the time that the dashboard closes.
+            self.finished = mem::take(&mut self.is_under_way).then_some(finished);
+            self.job = None;
         }
         Ok(())
     }
@@ -100,8 +117,11 @@ impl<'a> Pilot<'a> {
         if args[0] == "undo" {
             return self.errand(args);
         }
-        args.splice(1..1, as_args(&self.overrides));
-        self.job = Some(Background::start(self.project, Invocation::new(self.project, args))?);
+        let overrides = if args[0] == "resume" { &self.unheard } else { &self.overrides };
+        args.splice(1..1, as_args(overrides));
+        let invocation = Invocation::new(self.project, args);
+        refuse_approval(self.project, overrides, &invocation)?;
+        self.job = Some(Background::start(self.project, invocation)?);
         (self.stay, self.finished) = (Stay::UntilQuit, None);
         Ok(())
     }
@@ -134,18 +154,31 @@ impl<'a> Pilot<'a> {
         Ok(())
     }
 
-    fn choose(&mut self, name: String, model: Option<String>) -> Result<String> {
-        let mut overrides = self.overrides.clone();
-        overrides.retain(|given| !matches!(&*given.key, "default_provider" | "model"));
+    fn choose(&mut self, name: String, model: Option<String>, app: &mut App) -> Result<()> {
         let chosen = [("default_provider", Some(name)), ("model", model)];
-        overrides
-            .extend(chosen.into_iter().filter_map(|(key, value)| Some(Override { key: key.into(), value: value? })));
-        let config = Config::load(self.project.root(), &self.project.env, &overrides)?;
-        let model =
-            Providers::new(&config)?.model(&config.settings.default_provider, config.settings.model.as_deref())?;
-        self.overrides = overrides;
-        Ok(format!("What starts or resumes here now uses {} {}", model.provider, model.name))
+        let replaced = |earlier: &[Override]| -> Vec<_> {
+            let kept = earlier.iter().filter(|given| chosen.iter().all(|(key, _)| given.key != *key)).cloned();
+            let given =
+                chosen.iter().filter_map(|(key, value)| Some(Override { key: (*key).into(), value: value.clone()? }));
+            kept.chain(given).collect()
+        };
+        app.model = describe_model(self.project, &replaced(&self.overrides))?;
+        (self.overrides, self.unheard) = (replaced(&self.overrides), replaced(&self.unheard));
+        if !app.dashboard.is_empty() {
+            app.note(&format!("{} That holds for what starts or resumes here.", app.model));
+        }
+        Ok(())
     }
+}
+
+fn describe_model(project: &Project, overrides: &[Override]) -> Result<String> {
+    let config = Config::load(project.root(), &project.env, overrides)?;
+    let (providers, settings) = (Providers::new(&config)?, &config.settings);
+    let model = providers.model(&settings.default_provider, settings.model.as_deref())?;
+    Ok(match providers.is_dry_run(&settings.default_provider) {
+        true => "With no model chosen, a run is a dry run that commits stubs.".to_owned(),
+        false => format!("The model is {}/{}.", model.provider, printable(&model.name)),
+    })
 }
 
 pub fn as_args(overrides: &[Override]) -> impl Iterator<Item = String> {
@@ -162,7 +195,7 @@ impl Source for Pilot<'_> {
         if let Some(stream) = stream::read(&self.project.layout) {
             app.moment.streaming = stream.lines;
         }
-        followed.and_then(|()| self.dequeue(app)).unwrap_or_else(|error| app.tell("error", &format!("{error:#}")));
+        followed.and_then(|()| self.dequeue(app)).unwrap_or_else(|error| app.complain(&error));
         let name = |order: &Order| match order {
             Order::Text(text) => Some(headline(text, 20)),
             Order::Job(args) => Some(format!("/{}", args[0])),
@@ -189,7 +222,7 @@ impl Source for Pilot<'_> {
             Order::Text(ref text) => idea::capture(text).map(|_| self.queue.push_back(order))?,
             Order::Job(_) => self.queue.push_back(order),
             Order::Errand(args) => self.errand(args)?,
-            Order::Provider { name, model } => app.tell("provider", &self.choose(name, model)?),
+            Order::Provider { name, model } => self.choose(name, model, app)?,
             Order::Abort => self.abort(app)?,
             Order::Stop if self.job.is_none() && !app.moment.live => app.tell("stop", "Nothing is running."),
             Order::Stop => {

@@ -11,7 +11,7 @@ use anyhow::Result;
 
 use super::{
     Project,
-    background::{Background, Finished, Invocation},
+    background::{Background, Finished, Invocation, asks_approval, refuse_approval},
     flags::RunFlags,
     pilot::{Pilot, Stay},
     print,
@@ -62,11 +62,12 @@ pub fn is_wanted(project: &Project, flags: &RunFlags) -> bool {
 
 /// Whether the command belongs in another process.
 pub fn fronts(project: &Project, flags: &RunFlags) -> bool {
-    flags.detach || is_wanted(project, flags)
+    flags.detach || (is_wanted(project, flags) && !asks_approval(project, &flags.overrides(), &[]))
 }
 
 /// Runs the command in the background, and stands in for it: its errors, its signals and its exit code.
 pub fn front(project: &Project, flags: &RunFlags, invocation: Invocation) -> Result<ExitCode> {
+    refuse_approval(project, &flags.overrides(), &invocation)?;
     let mut senses = Senses::new()?;
     let mut job = Background::start(project, invocation)?;
     let mut interrupted = false;
@@ -92,7 +93,8 @@ pub fn front(project: &Project, flags: &RunFlags, invocation: Invocation) -> Res
 pub fn watch(project: &Project, mut pilot: Pilot, senses: &mut Senses) -> Result<ExitCode> {
     // So that a panic of the dashboard's own leaves its backtrace.
     project.trace_to_file(Secrets::new(Vec::new()));
-    tui::show(&mut pilot, &mut App::default(), senses, &project.env)?;
+    let mut app = pilot.app();
+    tui::show(&mut pilot, &mut app, senses, &project.env)?;
     if pilot.is_running() {
         return goes_on(project);
     }

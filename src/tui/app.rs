@@ -9,6 +9,7 @@ use super::{
     order::{self, Order, Typed},
 };
 use crate::{
+    error::UsageError,
     events::Seq,
     projections::dashboard::{Dashboard, Moment},
     protocol::output::printable,
@@ -22,6 +23,8 @@ const LEAP: usize = 10;
 pub struct App {
     pub dashboard: Dashboard,
     pub moment: Moment,
+    /// What an idea would be built with, as a sentence.
+    pub model: String,
     /// The commands that wait for the live run.
     pub queued: Vec<String>,
     pub(super) editor: Editor,
@@ -74,6 +77,11 @@ impl App {
         }
     }
 
+    pub fn complain(&mut self, error: &anyhow::Error) {
+        let hint = error.downcast_ref::<UsageError>().map(|usage| format!("; {}", usage.hint));
+        self.tell("error", &format!("{error:#}{}", hint.unwrap_or_default()));
+    }
+
     pub fn note(&mut self, text: &str) {
         self.notice = printable(text.trim_end()).into();
     }
@@ -116,13 +124,14 @@ impl App {
                 self.page = None;
             }
             KeyCode::Esc if is_browsing => self.selected = None,
+            KeyCode::Esc if is_blank => self.notice.clear(),
             KeyCode::Esc => drop(self.editor.take()),
             KeyCode::PageUp => self.scroll(|at| at.saturating_sub(LEAP)),
             KeyCode::PageDown => self.scroll(|at| at + LEAP),
             KeyCode::Up if is_browsing => self.scroll(|at| at.saturating_sub(1)),
             KeyCode::Down if is_browsing => self.scroll(|at| at + 1),
             KeyCode::Enter if is_blank => {
-                return Some(Intent::Open(self.dashboard.entries.get(self.selected?)?.seq));
+                return Some(Intent::Open(self.dashboard.entries.get(self.selected?)?.line.seq));
             }
             _ if self.playback.is_some() => return Some(Intent::Key(key)),
             KeyCode::Enter if key.modifiers.is_empty() => return self.submit(),

@@ -26,6 +26,7 @@ pub use terminal::{Heard, Senses};
 use crate::{
     config::Env,
     events::{Seq, store},
+    faults,
     kernel::State,
     projections::inspect::Inspector,
 };
@@ -55,6 +56,7 @@ pub fn show(source: &mut impl Source, app: &mut App, senses: &mut Senses, env: &
     let mut screen = terminal::Screen::enter(senses)?;
     let mut drawn = None;
     while source.refresh(app)?.is_continue() {
+        faults::point("dashboard")?;
         let look = app.look();
         if drawn.as_ref() != Some(&look) && screen.draw(|frame| view::draw(frame, app, colors)).is_err() {
             break;
@@ -77,7 +79,7 @@ pub fn show(source: &mut impl Source, app: &mut App, senses: &mut Senses, env: &
                 }
                 None => Ok(()),
             };
-            outcome.unwrap_or_else(|error| app.tell("error", &format!("{error:#}")));
+            outcome.unwrap_or_else(|error| app.complain(&error));
         }
     }
     Ok(())

@@ -8,7 +8,7 @@ pub const COMMANDS: [(&str, &str, &str); 16] = [
     ("/loop ralph", "[N]", "Make N measured improvements"),
     ("/loop autoresearch", "[N]", "Run N experiments"),
     ("/stop", "", "Stop the run now, and drop what is queued"),
-    ("/abort", "", "Cancel only the calls in flight; they are asked again"),
+    ("/abort", "", "Cancel only the calls in flight, and ask again"),
     ("/resume", "", "Go on after a stop, a loop flag or a crash"),
     ("/provider", "[NAME [MODEL]]", "List the providers, or choose one"),
     ("/roles", "[add|remove …]", "List or change the roles"),
@@ -81,8 +81,11 @@ pub fn parse(typed: &str) -> Result<Typed, String> {
         ("cast", _) => Order::Job(with(&["cast", "--new"], &words()?)),
         (name @ ("run" | "resume" | "undo"), _) => Order::Job(with(&[name], &words()?)),
         ("loop", _) => match &words()?[..] {
+            [_, count, ..] if count.parse::<f64>().is_ok() && count.parse::<u32>().is_err() => {
+                return Err(format!("{count} is no number of iterations; type, say, /loop ralph 5"));
+            }
             [mode, more @ ..] if matches!(&*mode.to_lowercase(), "ralph" | "autoresearch") => {
-                let counted = more.first().is_some_and(|word| word.parse::<f64>().is_ok());
+                let counted = more.first().is_some_and(|word| word.parse::<u32>().is_ok());
                 let first = ["loop", "--new", "--mode", &mode.to_lowercase(), "--max-iterations"];
                 Order::Job(with(&first[..4 + usize::from(counted)], more))
             }

@@ -48,8 +48,9 @@ impl Player {
     }
 
     fn step_back(&self, app: &mut App) {
-        let earlier = app.dashboard.entries.iter().rfind(|entry| entry.seq < app.dashboard.state.seq);
-        self.seek(earlier.map_or(1, |entry| entry.seq.0 as usize), app);
+        let earlier =
+            app.dashboard.entries.iter().map(|entry| entry.line.seq).rfind(|seq| *seq < app.dashboard.state.seq);
+        self.seek(earlier.map_or(1, |seq| seq.0 as usize), app);
     }
 
     pub(super) fn advance(&mut self, ms: u64, app: &mut App) {

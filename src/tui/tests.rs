@@ -124,6 +124,14 @@ fn a_loop_flag_and_a_usage_pause_get_a_banner() {
 }
 
 #[test]
+fn the_watchdogs_clock_runs_during_a_call() {
+    let mut app = during(&crowded(), "ralph-4");
+    assert!(picture(&app, 80, 24).contains("19:58 left"));
+    app.moment.now = app.moment.now.plus_ms(60_000);
+    assert!(picture(&app, 80, 24).contains("18:58 left"));
+}
+
+#[test]
 fn the_input_edits_completes_remembers_and_takes_a_paste_whole() {
     let app = &mut App::default();
     press(app, [KeyCode::Char('/'), KeyCode::Char('l'), KeyCode::Tab, KeyCode::Char('a'), KeyCode::Tab]);

@@ -8,12 +8,11 @@ use ratatui::{
     widgets::Paragraph,
 };
 
-use super::{ACCENT, App, clipped, padded, panel, spinner};
+use super::{ACCENT, App, NAME_WIDTH, clipped, color_at, padded, panel, spinner};
 use crate::projections::dashboard::{Activity, AgentCard, Moment, brief, stopwatch};
 
 const CARD_WIDTH: u16 = 26;
 const CARD_HEIGHT: u16 = 5;
-const NAME_WIDTH: usize = 11;
 
 /// Returns the rows that it took.
 pub fn draw(frame: &mut Frame, area: Rect, app: &App) -> u16 {
@@ -45,9 +44,14 @@ fn look(activity: Activity, moment: &Moment) -> (char, &'static str, Style) {
     }
 }
 
+fn tinted(name: String, card: &AgentCard) -> Span<'static> {
+    if card.activity == Activity::Idle { name.dim() } else { name.fg(color_at(card.place)).bold() }
+}
+
 fn spent(card: &AgentCard) -> String {
     match (card.activity, card.tokens) {
         (Activity::Idle, 0) => String::new(),
+        (_, 0) => format!("{}      ", stopwatch(card.elapsed_ms)),
         (_, tokens) => format!("{} {:>5}", stopwatch(card.elapsed_ms), brief(tokens)),
     }
 }
@@ -56,10 +60,11 @@ fn draw_card(frame: &mut Frame, area: Rect, card: &AgentCard, moment: &Moment) {
     let (glyph, word, style) = look(card.activity, moment);
     let width = usize::from(area.width.saturating_sub(4));
     let name = clipped(&card.name, width.saturating_sub(word.len() + 5));
-    let mut block = panel(vec![Span::styled(format!("{glyph} "), style), name.into()])
-        .title(Line::styled(format!(" {word} "), style).right_aligned());
+    let mut block = panel(vec![Span::styled(format!("{glyph} "), style), tinted(name, card)])
+        .title(Line::styled(format!(" {word} "), Style::new().not_dim().patch(style)).right_aligned());
     if card.tokens > 0 || card.activity != Activity::Idle {
-        let spent = format!(" {} · {} tokens ", stopwatch(card.elapsed_ms), brief(card.tokens));
+        let tokens = if card.tokens > 0 { format!("· {} tokens ", brief(card.tokens)) } else { String::new() };
+        let spent = format!(" {} {tokens}", stopwatch(card.elapsed_ms));
         block = block.title_bottom(Line::from(spent).not_dim().right_aligned());
     }
     if matches!(card.activity, Activity::Working | Activity::Failed) {
@@ -67,9 +72,9 @@ fn draw_card(frame: &mut Frame, area: Rect, card: &AgentCard, moment: &Moment) {
     }
     let line = clipped(&card.line, width);
     let lines = vec![
-        Line::from(clipped(&card.role, width)),
+        Line::styled(clipped(&card.role, width), if card.activity == Activity::Idle { style } else { Style::new() }),
         Line::from(clipped(&card.model, width)).dim(),
-        if card.activity == Activity::Done { Line::from(line).dim() } else { Line::styled(line, style) },
+        Line::styled(line, style),
     ];
     frame.render_widget(Paragraph::new(lines).block(block), area);
 }
@@ -78,8 +83,7 @@ fn compact(cards: &[AgentCard], columns: usize, area: Rect, moment: &Moment) -> 
     let (width, height) = (usize::from(area.width), usize::from(area.height));
     let chip = |card: &AgentCard| {
         let (glyph, _, style) = look(card.activity, moment);
-        let name = Span::from(padded(&card.name, NAME_WIDTH));
-        let name = if card.activity == Activity::Idle { name.dim() } else { name.bold() };
+        let name = tinted(padded(&card.name, NAME_WIDTH), card);
         [Span::styled(format!(" {glyph} "), style), name, format!(" {:>11}", spent(card)).dim()]
     };
     let row = |card: &AgentCard| {

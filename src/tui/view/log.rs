@@ -3,14 +3,18 @@
 use ratatui::{
     Frame,
     layout::Rect,
-    style::{Color, Style, Stylize},
+    style::{Style, Stylize},
     text::{Line, Span},
     widgets::Paragraph,
 };
+use textwrap::core::display_width;
 
-use super::{ACCENT, App, padded, panel, wrapped};
+use super::{ACCENT, App, NAME_WIDTH, color_at, padded, panel, wrapped};
 use crate::{
-    projections::timeline::{self, Level},
+    projections::{
+        dashboard::{Entry, Mark},
+        timeline::Level,
+    },
     tui::app::Page,
 };
 
@@ -22,7 +26,7 @@ pub fn draw(frame: &mut Frame, area: Rect, app: &App) {
     };
     let inner = block.inner(area);
     let height = usize::from(inner.height);
-    let rows_of = |at: usize| rows(&entries[at], inner.width.into(), app.selected == Some(at));
+    let rows_of = |at: usize| rows(&entries[at], app, inner.width.into(), app.selected == Some(at));
     // Only what is seen is wrapped: the selection and half a screen after it, and then what comes before.
     let anchor = app.selected.unwrap_or(entries.len());
     let after: Vec<_> = (anchor..entries.len()).flat_map(rows_of).take(height).collect();
@@ -33,19 +37,28 @@ pub fn draw(frame: &mut Frame, area: Rect, app: &App) {
     frame.render_widget(Paragraph::new(lines).block(block), area);
 }
 
-fn rows(entry: &timeline::Line, width: usize, selected: bool) -> Vec<Line<'static>> {
+fn rows(Entry { line: entry, mark }: &Entry, app: &App, width: usize, selected: bool) -> Vec<Line<'static>> {
     let speaker = entry.agent.as_deref().or(entry.stage.as_deref()).unwrap_or("clk");
-    let speaker = Span::from(padded(speaker, 11) + " ");
+    let speaker = Span::from(padded(speaker, NAME_WIDTH));
+    let place = entry.agent.as_ref().and_then(|agent| app.dashboard.place_of(agent));
     let lead = [
         entry.at.timestamp().strftime("%H:%M:%S ").to_string().dim(),
-        if entry.agent.is_some() { speaker.fg(color_of(entry)) } else { speaker.dim() },
+        speaker.style(place.map_or(Style::new().dim(), |place| color_at(place).into())),
+        match mark {
+            Mark::Routine | Mark::Plain => "   ".into(),
+            Mark::Began => " ▸ ".fg(ACCENT),
+            Mark::Committed => " ● ".blue(),
+            Mark::Accepted => " ✓ ".green(),
+            Mark::Failed => " ✗ ".red(),
+        },
     ];
     let indent: usize = lead.iter().map(Span::width).sum();
-    let style = match entry.level {
-        Level::Detail => Style::new().dim(),
-        Level::Info => Style::new(),
-        Level::Notice => Style::new().magenta(),
-        Level::Alert => Style::new().red().bold(),
+    let style = match (entry.level, mark) {
+        (Level::Alert, _) => Style::new().red().bold(),
+        (Level::Notice, _) => Style::new().magenta(),
+        (Level::Detail, _) | (_, Mark::Routine) => Style::new().dim(),
+        (_, Mark::Accepted) => Style::new().green(),
+        _ => Style::new(),
     };
     let texts = wrapped(&entry.text.replace('\t', " "), width.saturating_sub(indent)).into_iter().enumerate();
     let lines = texts.map(|(at, text)| {
@@ -54,12 +67,6 @@ fn rows(entry: &timeline::Line, width: usize, selected: bool) -> Vec<Line<'stati
         if selected { line.reversed() } else { line }
     });
     lines.collect()
-}
-
-/// The same name always gets the same colour.
-fn color_of(entry: &timeline::Line) -> Color {
-    const COLORS: [Color; 4] = [Color::Blue, ACCENT, Color::Green, Color::Magenta];
-    COLORS[entry.agent.iter().flat_map(|name| name.bytes()).map(usize::from).sum::<usize>() % COLORS.len()]
 }
 
 pub fn page(frame: &mut Frame, area: Rect, page: &Page) {
@@ -73,7 +80,7 @@ pub fn page(frame: &mut Frame, area: Rect, page: &Page) {
             [b'@', b'@', ..] if is_diff => Style::new().fg(ACCENT),
             _ => Style::new(),
         };
-        wrapped(line, inner.width.into()).into_iter().map(move |row| Line::styled(row, style))
+        hanging(line, inner.width.into()).into_iter().map(move |row| Line::styled(row, style))
     });
     let height = usize::from(inner.height);
     let mut rows: Vec<_> = rows.take(page.top.get() + height + 1).collect();
@@ -81,4 +88,13 @@ pub fn page(frame: &mut Frame, area: Rect, page: &Page) {
     let more = if rows.len() > page.top.get() + height { " ↓ more " } else { "" };
     let block = block.title_bottom(Line::from(more).right_aligned());
     frame.render_widget(Paragraph::new(rows.split_off(page.top.get())).block(block), area);
+}
+
+/// Wraps under a table's last column, or else under the line's own indent.
+fn hanging(line: &str, width: usize) -> Vec<String> {
+    let head = &line[..line.floor_char_boundary(width / 2)];
+    let (lead, text) = line.split_at(head.rfind("  ").map_or(0, |gap| gap + 2));
+    let indent = " ".repeat(display_width(lead));
+    let rows = wrapped(text, width.saturating_sub(indent.len())).into_iter().enumerate();
+    rows.map(|(at, row)| format!("{}{row}", if at == 0 { lead } else { &indent })).collect()
 }

@@ -27,6 +27,7 @@ const ACCENT: Color = Color::Cyan;
 /// From this width on, the workflow stands beside the log instead of above it.
 const WIDE: u16 = 100;
 const SIDEBAR: u16 = 36;
+const NAME_WIDTH: usize = 11;
 /// What the log keeps, however many agents there are.
 const LOG_ROWS: u16 = 7;
 
@@ -43,7 +44,7 @@ pub fn draw(frame: &mut Frame, app: &App, colors: bool) {
     }
     match &app.page {
         Some(page) => log::page(frame, body, page),
-        None if app.dashboard.is_empty() => welcome(frame, body),
+        None if app.dashboard.is_empty() => welcome(frame, body, app),
         None => run(frame, body, app),
     }
     footer::draw(frame, bottom, app);
@@ -63,13 +64,14 @@ fn run(frame: &mut Frame, area: Rect, app: &App) {
     progress::sidebar(frame, right, app);
 }
 
-fn welcome(frame: &mut Frame, area: Rect) {
+fn welcome(frame: &mut Frame, area: Rect, app: &App) {
     let lines = vec![
         Line::from("What shall we build?".bold()),
         Line::default(),
         Line::from("Type an idea. The chief casts a team for it, and the team"),
         Line::from("builds, checks and commits it in this folder."),
         Line::default(),
+        Line::from(app.model.clone().fg(ACCENT)),
         Line::from("/provider chooses the model · /help lists the commands".dim()),
     ];
     let middle = area.centered_vertically(Length(lines.len() as u16));
@@ -121,11 +123,18 @@ fn banner_rows(banner: &Banner, app: &App, width: u16) -> Vec<Line<'static>> {
     };
     let (style, width) = (Style::new().fg(color).reversed(), usize::from(width).saturating_sub(2));
     let advice = if app.playback.is_some() { "" } else { banner.advice };
-    // Two rows at most, and it is the cause that gives way to the advice.
-    let room = (2 * width).saturating_sub(banner.title.len() + advice.len() + 20);
-    let text = format!("{}  {}  {advice}", banner.title, clipped(&banner.text, room));
-    let rows = wrapped(&text, width).into_iter().take(2);
-    rows.map(|row| Line::styled(format!(" {row}"), style.bold())).collect()
+    let tail = if advice.is_empty() { String::new() } else { format!(" → {advice}") };
+    let mut rows = wrapped(&format!("{}  {}", banner.title, banner.text), width);
+    let rest = rows.split_off(1).join(" ");
+    // Two rows at most. The advice stays in one piece, and it is the cause that gives way.
+    match rows.first_mut() {
+        Some(first) if rest.is_empty() && display_width(first) + display_width(&tail) <= width => {
+            *first += &tail;
+        }
+        _ if rest.is_empty() => rows.extend((!tail.is_empty()).then(|| tail.trim_start().to_owned())),
+        _ => rows.push(clipped(&rest, width.saturating_sub(display_width(&tail))) + &tail),
+    }
+    rows.iter().map(|row| Line::styled(format!(" {row}"), style.bold())).collect()
 }
 
 fn panel<'a>(title: impl Into<Line<'a>>) -> Block<'a> {
@@ -137,6 +146,12 @@ fn panel<'a>(title: impl Into<Line<'a>>) -> Block<'a> {
         .border_style(Style::new().dim())
         .title(title.not_dim().bold())
         .padding(Padding::horizontal(1))
+}
+
+/// An agent has one colour, on its card and in the log.
+fn color_at(place: usize) -> Color {
+    const COLORS: [Color; 4] = [Color::Magenta, Color::Blue, ACCENT, Color::Green];
+    COLORS[place % COLORS.len()]
 }
 
 fn spinner(moment: &Moment) -> char {

@@ -1,97 +1,136 @@
-//! The workflow, the loop's metric and the watchdog: a sidebar on a wide screen, a strip on a narrow one.
+//! The workflow, the loop's metric, the gate and the watchdog: a sidebar on a wide screen, a strip on a narrow one.
 
 use ratatui::{
     Frame,
     layout::{Constraint::Fill, Constraint::Length, Layout, Rect},
     style::{Style, Stylize},
-    text::{Line, Span},
+    text::{Line, Span, Text},
     widgets::Paragraph,
 };
+use textwrap::core::display_width;
 
 use super::{ACCENT, App, clipped, padded, panel, spinner};
 use crate::{
-    kernel::{Card, Progress},
-    projections::dashboard::{LoopChart, Watch, stopwatch},
+    events::{Job, headline},
+    kernel::{Progress, State, count},
+    projections::dashboard::{LoopChart, Step, Watch, stopwatch},
 };
 
 const BARS: [char; 9] = [' ', '▁', '▂', '▃', '▄', '▅', '▆', '▇', '█'];
 const CHART_ROWS: usize = 3;
+const SMALL_PANEL: u16 = 4;
+/// What the list of steps keeps, with its border.
+const STEP_ROWS: u16 = 7;
 
 pub fn sidebar(frame: &mut Frame, area: Rect, app: &App) {
-    let (chart, width) = (app.dashboard.chart(), usize::from(area.width.saturating_sub(4)));
-    let chart_rows = if area.height >= 16 { CHART_ROWS } else { 1 };
+    let (state, width) = (&app.dashboard.state, usize::from(area.width.saturating_sub(4)));
+    let (steps, chart) = (app.dashboard.steps(), app.dashboard.chart());
+    // Short of room, the gate goes first.
+    let chart_rows = if area.height >= 16 && state.refinement.baseline.is_some() { CHART_ROWS } else { 1 };
     let chart_height = chart.as_ref().map_or(0, |_| chart_rows as u16 + 2);
-    let [top, middle, bottom] = Layout::vertical([Fill(1), Length(chart_height), Length(4)]).areas(area);
+    let gate = gate(state, width).filter(|_| area.height >= chart_height + 2 * SMALL_PANEL + STEP_ROWS);
+    let gate_height = gate.as_ref().map_or(0, |_| SMALL_PANEL);
+    let [top, middle, lower, bottom] =
+        Layout::vertical([Fill(1), Length(chart_height), Length(gate_height), Length(SMALL_PANEL)]).areas(area);
 
-    let (cards, rows) = (app.dashboard.state.board.cards(), usize::from(top.height.saturating_sub(2)));
-    let first = first_of_interest(cards).min(cards.len().saturating_sub(rows));
-    let lines = cards.iter().skip(first).take(rows).map(|card| {
-        let agent = clipped(&card.stage.agent, width / 3);
-        let mut line = Line::from_iter(stage(card, app, |id| padded(id, width.saturating_sub(agent.len() + 2))));
-        line.push_span(agent.dim());
+    let rows = usize::from(top.height.saturating_sub(2));
+    let first = first_of_interest(&steps).min(steps.len().saturating_sub(rows));
+    let lines = steps.iter().skip(first).take(rows).map(|step| {
+        let note = clipped(&step.note, width / 3);
+        let room = width.saturating_sub(display_width(&note) + 3);
+        let mut line = Line::from_iter(marked(step, app, padded(&step.name, room)));
+        line.push_span(format!(" {note}").dim());
         line
     });
-    frame.render_widget(Paragraph::new(Vec::from_iter(lines)).block(panel(heading(cards))), top);
+    frame.render_widget(Paragraph::new(Vec::from_iter(lines)).block(panel(heading(state))), top);
 
     if let Some(chart) = chart {
         let caption = Line::from(format!(" {} ", chart.caption)).not_dim().right_aligned();
         let block = panel(chart.title.clone()).title_bottom(caption);
         frame.render_widget(Paragraph::new(sparkline(&chart, width, chart_rows)).block(block), middle);
     }
+    frame.render_widget(Paragraph::new(Text::from_iter(gate.into_iter().flatten())).block(panel("gate")), lower);
     let lines = match app.dashboard.watch(&app.moment) {
         Some(watch) => vec![
             idle_turns(&watch).into(),
-            format!("{} turns or {} to progress", watch.turns_left, stopwatch(watch.ms_left)).dim().into(),
+            format!("{} or {} turns to progress", stopwatch(watch.ms_left), watch.turns_left).dim().into(),
         ],
-        None if app.dashboard.state.settings.watchdog.enabled => vec!["no agent is at work".dim().into()],
+        None if state.settings.watchdog.enabled => vec!["no agent is at work".dim().into()],
         None => vec!["off".dim().into()],
     };
     frame.render_widget(Paragraph::new(lines).block(panel("watchdog")), bottom);
 }
 
 pub fn strip(app: &App, width: u16) -> Vec<Line<'static>> {
-    let cards = app.dashboard.state.board.cards();
-    let mut stages = Line::from(format!(" {}", heading(cards)).bold());
-    let named = |card| [" ".into()].into_iter().chain(stage(card, app, |id| format!("{} ", clipped(id, 16))));
-    let all: Line = cards.iter().take(width.into()).flat_map(named).collect();
-    let first = if stages.width() + all.width() <= width.into() { 0 } else { first_of_interest(cards) };
-    stages.extend(cards.iter().skip(first).take(width.into()).flat_map(named));
+    let (steps, width) = (app.dashboard.steps(), usize::from(width));
+    let mut stages = Line::from(format!(" {}", heading(&app.dashboard.state)).bold());
+    let chip =
+        |step: &Step| Line::from_iter(["  ".into()].into_iter().chain(marked(step, app, clipped(&step.name, 16))));
+    let all_fit = stages.width() + steps.iter().take(width).map(|step| chip(step).width()).sum::<usize>() <= width;
+    for chip in steps.iter().skip(if all_fit { 0 } else { first_of_interest(&steps) }).map(chip) {
+        if !all_fit && stages.width() + chip.width() + 2 > width {
+            stages.push_span(" …".dim());
+            break;
+        }
+        stages.extend(chip);
+    }
 
     let mut gauges = Line::default();
     if let Some(watch) = app.dashboard.watch(&app.moment) {
-        gauges.extend([" watchdog ".bold(), idle_turns(&watch), format!(" {} ", stopwatch(watch.ms_left)).dim()]);
+        let left = format!(" {} left ", stopwatch(watch.ms_left));
+        gauges.extend([" watchdog ".bold(), idle_turns(&watch), left.dim()]);
+    } else if let Some([verdict, _]) = gate(&app.dashboard.state, width) {
+        gauges.extend([" gate ".bold(), verdict, " ".into()]);
     }
     if let Some(chart) = app.dashboard.chart() {
         gauges.push_span(format!(" {} ", chart.title).bold());
-        let room = usize::from(width).saturating_sub(gauges.width() + chart.caption.len());
+        let room = width.saturating_sub(gauges.width() + chart.caption.len());
         gauges.extend(sparkline(&chart, room.min(chart.points.len()), 1).into_iter().flatten());
         gauges.push_span(format!(" {}", chart.caption));
     }
-    (!cards.is_empty()).then_some(stages).into_iter().chain([gauges]).collect()
+    (!steps.is_empty()).then_some(stages).into_iter().chain([gauges]).collect()
 }
 
-fn heading(cards: &[Card]) -> String {
+fn heading(state: &State) -> String {
+    let cards = state.board.cards();
     match cards.iter().filter(|card| card.progress == Progress::Accepted).count() {
+        _ if matches!(state.job, Job::Loop(_)) => "iterations".to_owned(),
         _ if cards.is_empty() => "workflow".to_owned(),
         accepted => format!("workflow {accepted}/{}", cards.len()),
     }
 }
 
 /// Where a list that is too long begins: just before the work in hand.
-fn first_of_interest(cards: &[Card]) -> usize {
-    cards.iter().take_while(|card| card.progress == Progress::Accepted).count().saturating_sub(1)
+fn first_of_interest(steps: &[Step]) -> usize {
+    let is_past = |step: &&Step| matches!(step.progress, Progress::Accepted | Progress::Abandoned);
+    steps.iter().take_while(is_past).count().saturating_sub(1)
 }
 
-fn stage(card: &Card, app: &App, fit: impl Fn(&str) -> String) -> [Span<'static>; 2] {
-    let (glyph, style) = match card.progress {
+fn marked(step: &Step, app: &App, name: String) -> [Span<'static>; 2] {
+    let (glyph, style) = match step.progress {
         Progress::Running if app.dashboard.is_running(&app.moment) => (spinner(&app.moment), Style::new().fg(ACCENT)),
         Progress::Pending | Progress::Running => ('○', Style::new().dim()),
         Progress::Accepted => ('✓', Style::new().green()),
         Progress::Recovering => ('↻', Style::new().magenta()),
         Progress::Failed | Progress::Abandoned => ('✗', Style::new().red()),
     };
-    let name_style = if card.progress == Progress::Accepted { Style::new() } else { style };
-    [Span::styled(format!("{glyph} "), style), Span::styled(fit(&card.stage.id), name_style)]
+    let name_style =
+        if matches!(step.progress, Progress::Accepted | Progress::Abandoned) { Style::new() } else { style };
+    [Span::styled(format!("{glyph} "), style), Span::styled(name, name_style)]
+}
+
+/// The command, and what it says of the tree as it is now.
+fn gate(state: &State, width: usize) -> Option<[Span<'static>; 2]> {
+    let command = clipped(&headline(&state.proof.gate.as_ref()?.command, width), width);
+    let verdict = match state.proof.latest.as_ref().filter(|latest| latest.tree == state.tree) {
+        Some(latest) if latest.passed => {
+            let tests = latest.passing_tests.map(|tests| format!(", {}", count(tests as usize, "test")));
+            format!("✓ passes{}", tests.unwrap_or_default()).green()
+        }
+        Some(_) => "✗ fails".red(),
+        None => "○ not yet run on this commit".into(),
+    };
+    Some([verdict, command.dim()])
 }
 
 fn idle_turns(watch: &Watch) -> Span<'static> {

@@ -1,25 +1,28 @@
 //! What the dashboard shows: a fold over the log, and what it looks like at a given moment.
 
+mod banners;
+
 use std::collections::{BTreeMap, BTreeSet};
 
+pub use banners::{Banner, Tone};
+
 use super::{
-    status,
     timeline::{self, Level, Line, Narrator},
     words::{self, gist},
 };
 use crate::{
     events::{
-        AgentName, Authorship, Effect, Ending, Envelope, Event, Money, RelPath, Remedy, RequestId, Status, TaskId,
-        Time, Trip, Verdict,
+        AgentName, Authorship, Effect, Ending, Envelope, Event, Job, Money, Outcome, Purpose, RelPath, Remedy,
+        RequestId, Setback, TaskId, Time, Trip, Verdict,
     },
-    kernel::{Number, State, Task, count, duration, watchdog},
+    kernel::{Number, Progress, State, Task, count, watchdog},
 };
 
 #[derive(Default)]
 pub struct Dashboard {
     pub state: State,
     /// The progress lines, and each call, so that its prompt can be opened.
-    pub entries: Vec<Line>,
+    pub entries: Vec<Entry>,
     narrator: Narrator,
     /// In the order of casting, so that no card moves.
     seats: Vec<Seat>,
@@ -31,12 +34,29 @@ pub struct Dashboard {
     flag: Option<Trip>,
 }
 
+pub struct Entry {
+    pub line: Line,
+    pub mark: Mark,
+}
+
+/// What lets the eye find the story in the log.
+#[derive(Clone, Copy)]
+pub enum Mark {
+    Routine,
+    Plain,
+    Began,
+    Committed,
+    Accepted,
+    Failed,
+}
+
 #[derive(Default)]
 struct Seat {
     name: AgentName,
     model: Option<String>,
     worked_ms: u64,
-    ending: Option<Ending>,
+    /// How its last task ended.
+    outcome: Option<(Activity, String)>,
 }
 
 /// All that the dashboard knows beside the log.
@@ -58,6 +78,7 @@ pub enum Activity {
 }
 
 pub struct AgentCard {
+    pub place: usize,
     pub name: String,
     pub role: String,
     pub model: String,
@@ -68,24 +89,18 @@ pub struct AgentCard {
     pub line: String,
 }
 
+/// A stage, an iteration, or whatever else an agent is at.
+pub struct Step {
+    pub progress: Progress,
+    pub name: String,
+    /// Its agent, or its measurement.
+    pub note: String,
+}
+
 /// A running total, and the share of its budget that is gone.
 pub struct Total {
     pub text: String,
     pub share: Option<f64>,
-}
-
-#[derive(Clone, Copy, PartialEq)]
-pub enum Tone {
-    Success,
-    Attention,
-    Trouble,
-}
-
-pub struct Banner {
-    pub tone: Tone,
-    pub title: String,
-    pub text: String,
-    pub advice: &'static str,
 }
 
 /// The watchdog's counters for the task that is nearest to tripping it.
@@ -106,9 +121,13 @@ pub struct LoopChart {
 impl Dashboard {
     pub fn apply(&mut self, envelope: &Envelope) {
         let author = envelope.event.task().and_then(|task| self.state.agent_of(task)).cloned();
+        let purpose =
+            envelope.event.task().and_then(|task| self.state.tasks.get(task)).map(|task| task.purpose().clone());
         self.state.apply(envelope);
         let active_ms = self.state.ledger.active_ms;
         match (&envelope.event, author) {
+            // A loop leaves the rest of the roster idle.
+            (Event::RunStarted(spec), _) if matches!(spec.job, Job::Loop(_)) => _ = self.seat(&AgentName::ralph()),
             (Event::RunStarted(spec), _) => spec.roster.iter().for_each(|role| _ = self.seat(&role.name)),
             (Event::RoleCast { role, .. }, _) => _ = self.seat(&role.name),
             (Event::TaskStarted(assignment), _) => _ = self.began_ms.insert(assignment.task.clone(), active_ms),
@@ -122,7 +141,7 @@ impl Dashboard {
                 self.flag.take_if(|trip| trip.remedy == Remedy::Park && is_progress);
                 let seat = self.seat(&author);
                 seat.worked_ms += active_ms - began_ms;
-                seat.ending = Some(ending.clone());
+                seat.outcome = Some(outcome(task, purpose.as_ref(), ending));
             }
             (Event::Judged(Verdict::Trip(trip)), _) => self.flag = Some(trip.clone()),
             (Event::OwnerSaid { .. } | Event::Resumed { .. }, _) => self.flag = None,
@@ -139,15 +158,21 @@ impl Dashboard {
     fn narrate(&mut self, envelope: &Envelope) {
         let is_call = matches!(envelope.event, Event::Requested { effect: Effect::Call(_), .. });
         let line = self.narrator.line(envelope, &self.state);
-        self.entries.extend(line.filter(|line| is_call || line.level >= Level::Info));
+        let line = line.filter(|line| is_call || line.level >= Level::Info);
+        self.entries.extend(line.map(|line| Entry { line, mark: mark(&envelope.event) }));
     }
 
     fn seat(&mut self, name: &AgentName) -> &mut Seat {
-        let at = self.seats.iter().position(|seat| seat.name == *name).unwrap_or_else(|| {
+        let at = self.place_of(name).unwrap_or_else(|| {
             self.seats.push(Seat { name: name.clone(), ..Seat::default() });
             self.seats.len() - 1
         });
         &mut self.seats[at]
+    }
+
+    /// Where the agent's card is among the others.
+    pub fn place_of(&self, name: &AgentName) -> Option<usize> {
+        self.seats.iter().position(|seat| seat.name == *name)
     }
 
     pub fn is_empty(&self) -> bool {
@@ -167,25 +192,29 @@ impl Dashboard {
     }
 
     pub fn cards(&self, moment: &Moment) -> Vec<AgentCard> {
-        self.seats.iter().map(|seat| self.card(seat, moment)).collect()
+        self.seats.iter().enumerate().map(|(place, seat)| self.card(place, seat, moment)).collect()
     }
 
-    fn card(&self, seat: &Seat, moment: &Moment) -> AgentCard {
+    fn card(&self, place: usize, seat: &Seat, moment: &Moment) -> AgentCard {
         let state = &self.state;
         let own = state.tasks.values().filter(|task| task.assignment.agent.as_ref() == Some(&seat.name));
         let began_ms = own.clone().filter_map(|task| self.began_ms.get(task.id())).min();
-        let (activity, line) = match (own.max_by_key(|task| (task.open.is_some(), task.began)), &seat.ending) {
+        let (activity, line) = match (own.max_by_key(|task| (task.open.is_some(), task.began)), &seat.outcome) {
             (Some(task), _) if self.is_running(moment) => (Activity::Working, doing(task, moment)),
             (Some(task), _) => (Activity::Idle, format!("{} is unfinished", task.id())),
-            (None, Some(Ending::Accepted(proof))) => (Activity::Done, proof.to_string()),
-            (None, Some(Ending::Failed(_, reason))) => (Activity::Failed, reason.to_string()),
-            (None, None) => (Activity::Idle, String::new()),
+            (None, outcome) => outcome.clone().unwrap_or((Activity::Idle, String::new())),
         };
-        let planned = || match state.provider_for(&seat.name) {
+        let route = state.provider_for(&seat.name);
+        // A provider's default model is known only from a call that was made to it.
+        let mut alike = self.seats.iter().filter(|other| state.provider_for(&other.name) == route);
+        let planned = || match route {
             (provider, Some(model)) => format!("{provider}/{model}"),
-            (provider, None) => provider.to_string(),
+            (provider, None) => alike
+                .find_map(|other| other.model.clone().filter(|model| model.starts_with(&format!("{provider}/"))))
+                .unwrap_or_else(|| provider.to_string()),
         };
         AgentCard {
+            place,
             name: gist(&seat.name),
             role: state.roster.get(&seat.name).map(|role| gist(&role.role)).unwrap_or_default(),
             model: gist(&seat.model.clone().unwrap_or_else(planned)),
@@ -194,6 +223,21 @@ impl Dashboard {
             tokens: state.ledger.by_agent.get(&seat.name).map_or(0, |spend| spend.tokens),
             line: gist(&line),
         }
+    }
+
+    pub fn steps(&self) -> Vec<Step> {
+        let state = &self.state;
+        let step = |progress, name: &str, note: &str| Step { progress, name: gist(name), note: gist(note) };
+        let stages = state.board.cards().iter().map(|card| step(card.progress, &card.stage.id, &card.stage.agent));
+        let iterations = state.refinement.experiments.iter().map(|tried| {
+            let progress = if tried.kept { Progress::Accepted } else { Progress::Abandoned };
+            let metric = tried.metric.map(|value| Number(value).to_string()).unwrap_or_default();
+            step(progress, &format!("{} {}", tried.index, tried.hypothesis), &metric)
+        });
+        let others = state.tasks.values().filter(|task| *task.purpose() != Purpose::Stage);
+        let others =
+            others.filter_map(|task| Some(step(Progress::Running, &task.id().stage, task.assignment.agent.as_ref()?)));
+        stages.chain(iterations).chain(others).collect()
     }
 
     pub fn totals(&self, moment: &Moment) -> [Total; 5] {
@@ -214,49 +258,18 @@ impl Dashboard {
         ]
     }
 
-    /// The most urgent first.
-    pub fn banners(&self, moment: &Moment) -> Vec<Banner> {
-        let state = &self.state;
-        let banner = |tone, title: &str, text: &str, advice| Banner {
-            tone,
-            title: title.to_uppercase(),
-            text: gist(text),
-            advice,
-        };
-        let running = self.is_running(moment);
-        let ended = (!running && !self.is_empty()).then(|| {
-            let (tone, advice) = advice(state.status());
-            let cause = state.ended.as_ref().map_or("clk is no longer running", |end| &end.cause);
-            banner(tone, &status::label(state, false), cause, advice)
-        });
-        let flag = self.flag.as_ref().filter(|_| running).map(|trip| {
-            let text = format!("{} ({}): {}", trip.exchange.0, trip.rule, trip.evidence);
-            banner(Tone::Trouble, "loop detected", &text, "Type a hint to steer the team.")
-        });
-        let question = status::questions(state).last().map(|posting| {
-            let text = format!("{}: {}", posting.post.author, gist(&posting.post.draft.body));
-            banner(Tone::Attention, "question", &text, "Type your answer.")
-        });
-        let pause = state.availability.limited.iter().find(|(_, reset)| running && **reset > moment.now);
-        let pause = pause.map(|(provider, reset)| {
-            let left = duration(reset.ms_since(moment.now));
-            let text = format!("{provider} is paused for {left}, until {}", words::date(*reset));
-            banner(Tone::Attention, "usage limit", &text, "The run goes on by itself.")
-        });
-        [ended, flag, question, pause].into_iter().flatten().collect()
-    }
-
     pub fn watch(&self, moment: &Moment) -> Option<Watch> {
         let (state, settings) = (&self.state, &self.state.settings.watchdog);
         let watched = state.tasks.values().filter(|task| task.assignment.agent.is_some());
         let watches = watched.filter(|_| settings.enabled && self.is_running(moment)).map(|task| {
             let (turns_left, ms_left) = watchdog::leeway(state, task);
-            let deadline = watchdog::exchange_deadline(state, task);
+            let call = task.open.as_ref().filter(|open| matches!(open.effect, Effect::Call(_)));
+            let answering_ms = call.map_or(0, |call| moment.now.ms_since(call.working_since()));
             Watch {
                 idle_turns: state.watch.idle_turns(&task.assignment.exchange),
                 allowed: settings.catch_budget,
                 turns_left,
-                ms_left: deadline.map_or(ms_left, |deadline| deadline.ms_since(moment.now).min(ms_left)),
+                ms_left: ms_left.saturating_sub(answering_ms),
             }
         });
         watches.max_by_key(|watch| (watch.idle_turns, std::cmp::Reverse(watch.ms_left)))
@@ -280,25 +293,39 @@ impl Dashboard {
     }
 }
 
+fn mark(event: &Event) -> Mark {
+    match event {
+        Event::Requested { .. } | Event::Completed { outcome: Outcome::Replied(_), .. } => Mark::Routine,
+        Event::TaskStarted(_) => Mark::Began,
+        Event::Completed { outcome: Outcome::Committed(_), .. } => Mark::Committed,
+        Event::TaskEnded { ending, .. } if ending.is_accepted() => Mark::Accepted,
+        Event::TaskEnded { .. } => Mark::Failed,
+        _ => Mark::Plain,
+    }
+}
+
+/// A veto, or an experiment that measured no gain, is work well done.
+fn outcome(task: &TaskId, purpose: Option<&Purpose>, ending: &Ending) -> (Activity, String) {
+    let is_iteration = matches!(purpose, Some(Purpose::Iteration { .. }));
+    match ending {
+        Ending::Accepted(proof) if is_iteration => (Activity::Done, format!("kept: {proof}")),
+        Ending::Accepted(_) if purpose == Some(&Purpose::Stage) => {
+            (Activity::Done, format!("delivered {}", task.stage))
+        }
+        Ending::Accepted(proof) => (Activity::Done, proof.to_string()),
+        Ending::Failed(Setback::Short, reason) if is_iteration => (Activity::Done, format!("not kept: {reason}")),
+        Ending::Failed(Setback::Veto, reason) => (Activity::Done, format!("sent back: {reason}")),
+        Ending::Failed(Setback::Dropped, reason) => (Activity::Idle, reason.to_string()),
+        Ending::Failed(_, reason) => (Activity::Failed, reason.to_string()),
+    }
+}
+
 fn doing(task: &Task, moment: &Moment) -> String {
     let Some(open) = &task.open else { return format!("{} waits for its turn", task.id()) };
     match (moment.streaming.iter().find(|(id, _)| *id == open.id), open.working_since().ms_since(moment.now)) {
         (Some((_, line)), _) => line.clone(),
         (None, 0) => format!("{}: {}", task.id(), words::activity(&open.effect)),
         (None, wait_ms) => format!("{}: asking again in {}", task.id(), stopwatch(wait_ms)),
-    }
-}
-
-fn advice(status: Option<Status>) -> (Tone, &'static str) {
-    match status {
-        Some(Status::Done) => (Tone::Success, "Type what to do next, or /loop ralph 5."),
-        Some(Status::DryRun) => (Tone::Success, "/provider chooses a model."),
-        Some(Status::Planned) => (Tone::Success, "/run carries out the plan."),
-        Some(Status::Stopped) => (Tone::Attention, "/resume goes on from here."),
-        Some(Status::BudgetSpent) => (Tone::Attention, "/resume takes a higher limit, such as --max-cost 10."),
-        Some(Status::LoopDetected) => (Tone::Trouble, "Type a hint, then /resume."),
-        Some(Status::Interrupted) | None => (Tone::Trouble, "/resume goes on from here."),
-        Some(Status::Failed | Status::Unverified | Status::Misconfigured) => (Tone::Trouble, "Type what to do next."),
     }
 }
 
