@@ -20,6 +20,7 @@ export default function (pi: ExtensionAPI) {
   function report(ctx: ExtensionContext, text: string) {
     const words = text
       .replace(/`clk (resume|status|stop|replay)\b/g, "`/clk $1")
+      .replaceAll('`clk say "..."`', "`/clk TEXT`")
       .replace(`set ${bridge.TOKEN_VARIABLE} to a valid key`, "sign in again with /login");
     pi.sendMessage({ customType: NAME, content: `\`\`\`\`text\n${words}\n\`\`\`\``, display: true });
     // pi's print mode shows no such message.

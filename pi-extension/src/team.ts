@@ -9,10 +9,12 @@ interface Role {
 
 interface Task {
   stage: string;
+  attempt: number;
 }
 
 interface Outcome {
   replied?: { usage: { input_tokens: number; output_tokens: number; cost: number | null } };
+  reverted?: object;
   committed?: { commits: { work_of: string; changes: { path: string }[] }[] };
 }
 
@@ -22,7 +24,7 @@ export type Event = { seq: number } & (
   | { kind: "role_cast"; data: { role: Role } }
   | { kind: "task_started"; data: { task: Task; agent: string | null; objective: string } }
   | { kind: "task_ended"; data: { task: Task; ending: { accepted?: string; failed?: [string, string] } } }
-  | { kind: "completed"; agent?: string; data: { outcome: Outcome } }
+  | { kind: "completed"; agent?: string; data: { id: { task: Task }; outcome: Outcome } }
   | { kind: "posted"; data: { author: string; draft: { to: string | null; body: string } } }
   | { kind: "judged"; data: { trip?: { evidence: string } } }
   | { kind: "owner_said" | "resumed" }
@@ -46,8 +48,8 @@ export class Team {
   alert: string | undefined;
   private agents = new Map<string, Agent>();
   private byStage = new Map<string, Agent>();
-  private files = new Set<string>();
-  private commits = 0;
+  /** Those that stand. */
+  private commits: { task: string; paths: string[] }[] = [];
   private microdollars = 0;
 
   apply(event: Event) {
@@ -77,7 +79,7 @@ export class Team {
         break;
       }
       case "completed":
-        this.count(event.data.outcome, event.agent);
+        this.count(event.data.id.task, event.data.outcome, event.agent);
         break;
       case "posted":
         if (event.data.draft.to === "owner") this.alert = plain(`${event.data.author} asks: ${event.data.draft.body}`);
@@ -98,8 +100,8 @@ export class Team {
       `clk ${working}/${agents.length} working`,
       `${agents.reduce((sum, { tokens }) => sum + tokens, 0).toLocaleString("en")} tokens`,
       this.microdollars ? `$${(this.microdollars / 1e6).toFixed(3)}` : "cost unknown",
-      counted(this.files.size, "file"),
-      counted(this.commits, "commit"),
+      counted(new Set(this.commits.flatMap(({ paths }) => paths)).size, "file"),
+      counted(this.commits.length, "commit"),
     ].join(" · ");
   }
 
@@ -122,14 +124,15 @@ export class Team {
     return agent;
   }
 
-  private count({ replied, committed }: Outcome, agent: string | undefined) {
+  private count({ stage, attempt }: Task, { replied, committed, reverted }: Outcome, agent: string | undefined) {
+    const task = `${stage}#${attempt}`;
+    if (reverted) this.commits = this.commits.filter((commit) => commit.task !== task);
     if (replied && agent) {
       this.agent(agent).tokens += replied.usage.input_tokens + replied.usage.output_tokens;
       this.microdollars += replied.usage.cost ?? 0;
     }
     for (const { changes } of committed?.commits.filter(({ work_of }) => work_of === "run") ?? []) {
-      this.commits += 1;
-      for (const { path } of changes) this.files.add(path);
+      this.commits.push({ task, paths: changes.map(({ path }) => path) });
     }
   }
 }

@@ -78,17 +78,23 @@ def extension(project: Project) -> None:
     pi.ask("/clk stop", "`/clk resume`")
     until(lambda: not project.children(), "the children end")
 
-    project.mock.script, pi.shown = [HELLO, ACCEPT], []
-    pi.ask("/clk resume", "done")
+    project.mock.go_on_with(HELLO, ACCEPT)
+    pi.shown.clear()
+    pi.ask("/clk resume", "Done:")
     assert project.committed("hello.txt") == "Hello.\n"
     assert "status pages come later" in project.mock.requests[3].body
     pi.showed("✓ chief", "● greeter", "✓ greeter", "3,150 tokens · $0.009 · 1 file · 1 commit")
     pi.ask("/clk replay", "Something broke")
 
     for mode, text in (("ralph", "Hi."), ("autoresearch", "Y.")):
-        project.mock.script = [Reply(f"HYPOTHESIS: Fewer bytes.\nFINDING: Yes.\n{HELLO.text.replace('Hello.', text)}")]
-        pi.ask(f"/clk loop {mode} 1 --validate true --metric '{LENGTH}' --minimize", "done")
+        project.mock.go_on_with(Reply("HYPOTHESIS: Fewer bytes.\nFINDING: Yes.\n" + HELLO.text.replace("Hello.", text)))
+        pi.ask(f"/clk loop {mode} 1 --validate true --metric '{LENGTH}' --minimize", "Done:")
         assert project.committed("hello.txt") == f"{text}\n"
+
+    project.mock.go_on_with(Reply(HELLO.text.replace("Hello.", "Far longer.")))
+    pi.shown.clear()
+    pi.ask(f"/clk loop ralph 1 --validate true --metric '{LENGTH}' --minimize", "kept 0 of 1")
+    assert [line for line in pi.shown if " tokens" in line][-1].endswith("0 files · 0 commits"), pi.shown
 
 
 def extension_leaves_no_child(project: Project) -> None:

@@ -129,6 +129,10 @@ class Mock(ThreadingHTTPServer):
         self.closing = threading.Event()
         threading.Thread(target=self.serve_forever, daemon=True).start()
 
+    def go_on_with(self, *answers: Reply | Error) -> None:
+        """Replaces what is left of the script."""
+        self.script = [*(answers[0] for _ in self.requests), *answers]
+
     def close(self) -> None:
         self.closing.set()
         self.shutdown()
