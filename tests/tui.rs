@@ -233,6 +233,19 @@ fn errors_and_signals_keep_their_exit_codes() {
 }
 
 #[test]
+fn an_idea_is_saved_then_cast_then_run_and_later_text_begins_the_next_run() {
+    let world = World::new("");
+    let mut terminal = world.terminal(&[&["tui"], &FLAGS[..]].concat());
+    terminal.shows("What shall we build?").types("/provider openai bard\r").shows("The model is openai/bard.");
+    terminal.types("/idea An ode\r").shows("Saved.").types("/idea\r").shows(" An ode");
+    terminal.types("/cast\r").shows("PLANNED").types("/run\r").shows("DONE");
+    terminal.types("A limerick\r").shows("clk  A limerick");
+    terminal.until("its prompt", |_| world.prompts.lock().unwrap().iter().any(|prompt| prompt.contains("A limerick")));
+    assert!(world.prompts.lock().unwrap().iter().all(|prompt| prompt.contains(r#""model":"bard""#)));
+    terminal.types("/quit\r").exits(0);
+}
+
+#[test]
 fn a_panic_gives_the_terminal_back() {
     let world = World::new("");
     let mut terminal = world.terminal_with(&["tui"], &[("FAULT_IN_CLK", "panic:dashboard:2:1")]);

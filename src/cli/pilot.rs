@@ -84,6 +84,13 @@ impl<'a> Pilot<'a> {
             match errand.finished()? {
                 // The banner or the log says that.
                 Some(Finished { code: 0, .. }) if name == "stop" || (name == "say" && app.moment.live) => {}
+                // Their own words name commands for a shell.
+                Some(Finished { code: 0, .. }) if name == "say" => {
+                    app.note("The team hears that first when it goes on.")
+                }
+                Some(Finished { code: 0, .. }) if name == "idea" => {
+                    app.note("Saved. /cast plans it, and /run builds it.")
+                }
                 Some(Finished { stdout, stderr, .. }) => app.tell(&name, &(stdout + &stderr)),
                 None => self.errands.push((name, errand)),
             }
@@ -223,6 +230,10 @@ impl Source for Pilot<'_> {
             Order::Job(_) => self.queue.push_back(order),
             Order::Errand(args) => self.errand(args)?,
             Order::Provider { name, model } => self.choose(name, model, app)?,
+            Order::ShowIdea => match idea::saved(self.project)? {
+                Some(idea) => app.tell("idea", &idea.statement),
+                None => app.note("There is no idea yet. Type one."),
+            },
             Order::Abort => self.abort(app)?,
             Order::Stop if self.job.is_none() && !app.moment.live => app.tell("stop", "Nothing is running."),
             Order::Stop => {

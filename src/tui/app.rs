@@ -155,8 +155,6 @@ impl App {
         match order::parse(&typed) {
             Ok(Typed::Order(order)) => return Some(Intent::Order(order)),
             Ok(Typed::Help) => self.tell("help", &order::help()),
-            Ok(Typed::ShowIdea) if self.dashboard.is_empty() => self.tell("idea", "There is no run yet. Type an idea."),
-            Ok(Typed::ShowIdea) => self.tell("idea", &self.dashboard.state.idea.statement.clone()),
             Err(complaint) => self.tell("error", &complaint),
         }
         None

@@ -43,6 +43,7 @@ pub enum Order {
         name: String,
         model: Option<String>,
     },
+    ShowIdea,
     Stop,
     Abort,
     Detach,
@@ -52,7 +53,6 @@ pub enum Order {
 pub enum Typed {
     Order(Order),
     Help,
-    ShowIdea,
 }
 
 pub fn help() -> String {
@@ -72,7 +72,7 @@ pub fn parse(typed: &str) -> Result<Typed, String> {
     let with = |first: &[&str], more: &[String]| first.iter().map(|&word| word.into()).chain(more.to_vec()).collect();
     Ok(Typed::Order(match (&*name.to_lowercase(), rest) {
         ("help", _) => return Ok(Typed::Help),
-        ("idea", "") => return Ok(Typed::ShowIdea),
+        ("idea", "") => Order::ShowIdea,
         ("idea", idea) => Order::Errand(with(&["idea", "--no-cast", "--", idea], &[])),
         ("say", text) => Order::Text(text.to_owned()),
         (name @ ("run" | "cast"), idea) if !idea.is_empty() && !idea.starts_with('-') => {

@@ -38,7 +38,8 @@ impl Dashboard {
         let ended = (!running && !self.is_empty()).then(|| {
             let (tone, advice) = advice(state.status());
             let cause = state.ended.as_ref().map_or("clk is no longer running", |end| &end.cause);
-            banner(tone, &status::label(state, false), cause, advice)
+            let label = status::label(state, false);
+            banner(tone, &label, cause.strip_prefix(&format!("{label} ")).unwrap_or(cause), advice)
         });
         let flag = self.flag.as_ref().filter(|_| running).map(|trip| {
             let text = format!("{} ({}): {}", trip.exchange.0, trip.rule, trip.evidence);

@@ -28,7 +28,8 @@ pub struct Dashboard {
     seats: Vec<Seat>,
     /// When each live task began, on the run's own clock.
     began_ms: BTreeMap<TaskId, u64>,
-    commits: usize,
+    /// The run's commits that stand, with the task that made each and the files that it changed.
+    commits: Vec<(Option<TaskId>, Vec<RelPath>)>,
     files: BTreeSet<RelPath>,
     /// Until the owner has spoken, or the work has got past it.
     flag: Option<Trip>,
@@ -143,14 +144,19 @@ impl Dashboard {
                 seat.worked_ms += active_ms - began_ms;
                 seat.outcome = Some(outcome(task, purpose.as_ref(), ending));
             }
+            (Event::Completed { id, outcome: Outcome::Reverted { .. } }, _) => {
+                self.commits.retain(|(task, _)| task.as_ref() != Some(&id.task));
+                self.files = self.commits.iter().flat_map(|(_, paths)| paths).cloned().collect();
+            }
             (Event::Judged(Verdict::Trip(trip)), _) => self.flag = Some(trip.clone()),
             (Event::OwnerSaid { .. } | Event::Resumed { .. }, _) => self.flag = None,
             _ => {}
         }
         let commits = envelope.event.landing().into_iter().flat_map(|landing| &landing.commits);
         for commit in commits.filter(|commit| commit.work_of == Authorship::Run) {
-            self.commits += 1;
-            self.files.extend(commit.changes.iter().map(|change| change.path.clone()));
+            let paths = commit.changes.iter().map(|change| change.path.clone());
+            self.files.extend(paths.clone());
+            self.commits.push((envelope.event.task().cloned(), paths.collect()));
         }
         self.narrate(envelope);
     }
@@ -254,7 +260,7 @@ impl Dashboard {
             Total { text: format!("{} tokens", tokens.text), ..tokens },
             total(spent.cost_text(), spent.cost.dollars(), max_cost),
             Total { text: count(self.files.len(), "file"), share: None },
-            Total { text: count(self.commits, "commit"), share: None },
+            Total { text: count(self.commits.len(), "commit"), share: None },
         ]
     }
 

@@ -18,6 +18,9 @@ use crate::{
     tui::app::Page,
 };
 
+/// A narrower log has no room for the times.
+const TIMED_FROM: usize = 56;
+
 pub fn draw(frame: &mut Frame, area: Rect, app: &App) {
     let entries = &app.dashboard.entries;
     let block = match app.selected {
@@ -42,7 +45,7 @@ fn rows(Entry { line: entry, mark }: &Entry, app: &App, width: usize, selected: 
     let speaker = Span::from(padded(speaker, NAME_WIDTH));
     let place = entry.agent.as_ref().and_then(|agent| app.dashboard.place_of(agent));
     let lead = [
-        entry.at.timestamp().strftime("%H:%M:%S ").to_string().dim(),
+        if width < TIMED_FROM { "".into() } else { entry.at.timestamp().strftime("%H:%M:%S ").to_string().dim() },
         speaker.style(place.map_or(Style::new().dim(), |place| color_at(place).into())),
         match mark {
             Mark::Routine | Mark::Plain => "   ".into(),
