@@ -1,8 +1,8 @@
 // `/clk` inside pi. The clk binary does the work; this starts it, lends it pi's model and shows its events.
 
 import type { ExtensionAPI, ExtensionContext } from "@earendil-works/pi-coding-agent";
+import * as clk from "./binary.ts";
 import * as bridge from "./bridge.ts";
-import * as clk from "./clk.ts";
 import { COMMANDS, parse } from "./request.ts";
 import { Team } from "./team.ts";
 
