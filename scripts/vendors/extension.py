@@ -31,6 +31,10 @@ def until(reached: Callable[[], object], what: str) -> None:
         time.sleep(0.05)
 
 
+def until_call(project: Project, number: int) -> None:
+    until(lambda: len(project.mock.requests) == number, f"call {number}")
+
+
 class Pi:
     """pi in its RPC mode, which reports what its screen would show."""
 
@@ -71,7 +75,7 @@ def extension(project: Project) -> None:
     pi = Pi(project)
     project.mock.script = [Error(500, "api_error", "Something broke"), PLAN, STALL]
     pi.send(IDEA)
-    until(lambda: len(project.mock.requests) == 3, "the stage's call")
+    until_call(project, 3)
     assert all(KEY in request.headers for request in project.mock.requests)
     pi.ask("/clk status", "running")
     pi.ask("/clk status pages come later", "The run has it")
@@ -101,7 +105,7 @@ def extension_leaves_no_child(project: Project) -> None:
     for calls, (command, leave) in enumerate([("/clk A greeting", "terminate"), ("/clk resume", "kill")], 1):
         project.mock.script, pi = [STALL], Pi(project)
         pi.send(command)
-        until(lambda calls=calls: len(project.mock.requests) == calls, "a call")
+        until_call(project, calls)
         assert project.children()
         getattr(pi.process, leave)()
         pi.process.wait(PATIENCE_S)
