@@ -18,10 +18,11 @@ use std::{
 use tokio::net::unix::pipe;
 use tokio_util::sync::CancellationToken;
 
-use self::{keeper::Job, output::Output, survivors::Marker};
+use self::{keeper::Job, survivors::Marker};
 pub use self::{
     keeper::keep_if_asked,
     kept::{Kept, KeptCommand, command},
+    output::Output,
     survivors::end_survivors,
 };
 use super::sandbox::Sandbox;
@@ -38,7 +39,7 @@ const SHELL: &str = "/bin/sh";
 /// How long to read on after a command, should something out of the keeper's reach hold its pipe.
 const LAST_OUTPUT: Duration = Duration::from_secs(1);
 
-const UNATTENDED: [(&str, &str); 10] = [
+pub const UNATTENDED: [(&str, &str); 10] = [
     ("NO_COLOR", "1"),
     ("TERM", "dumb"),
     ("CARGO_TERM_COLOR", "never"),

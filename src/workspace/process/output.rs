@@ -19,6 +19,15 @@ pub struct Output {
 }
 
 impl Output {
+    /// The bytes to keep of the head and of the tail.
+    pub const BOUNDS: (usize, usize) = (HEAD, TAIL);
+
+    /// What another machine has kept in the same way. `None` if it is not that.
+    pub fn from_parts(kept: Vec<u8>, left_out: usize) -> Option<Self> {
+        let fits = if left_out == 0 { kept.len() <= HEAD + TAIL } else { kept.len() == HEAD + TAIL };
+        fits.then_some(Self { kept, left_out })
+    }
+
     /// Cancelling this loses nothing.
     pub async fn read_all(&mut self, source: &mut (impl AsyncRead + Unpin)) -> io::Result<()> {
         self.kept.reserve(HEAD + TAIL + CHUNK);
