@@ -5,6 +5,7 @@ use tokio::task::block_in_place;
 
 use super::{
     approvals::Approvals,
+    executor,
     member::{Context, Delivery, Member},
     stamp,
 };
@@ -38,6 +39,7 @@ impl Member for Applier {
         if !matches!(request.effect, Effect::Read { .. } | Effect::Search { .. }) {
             repo.require_branch(branch)?;
         }
+        let cluster = executor::for_cluster(state, request).and(resources.cluster.clone());
         Ok(Some(match &request.effect {
             Effect::FindTestCommand => {
                 Outcome::TestCommand(block_in_place(|| test_command::find(root, &resources.path_var)).map(Into::into))
@@ -54,7 +56,7 @@ impl Member for Applier {
                 let edits = Edits { until: edits.until.or(request.orphaned), ..(**edits).clone() };
                 collect(repo, &guard()?, &edits, &stamp(state, request), state.settings.validation.max_files_per_batch)?
             }
-            Effect::Run(command) if delivery == Delivery::Again => {
+            Effect::Run(command) if delivery == Delivery::Again && cluster.is_none() => {
                 block_in_place(|| process::end_survivors(&resources.layout.root, &resources.layout.children_lock()))?;
                 rescue::restore_state(layout, repo)?;
                 cut_off(repo, &guard()?, &command.before, &stamp(state, request), request.orphaned)?
@@ -64,7 +66,8 @@ impl Member for Applier {
                 let runner =
                     worktree.as_ref().map_or(resources.runner.clone(), |_| resources.runner.for_worktree(root));
                 let (layout, shielded) = (layout.clone(), resources.shielded);
-                let execution = move |cancel| Execution { layout, runner, shielded, guard, command, stamp, cancel };
+                let execution =
+                    move |cancel| Execution { layout, runner, cluster, shielded, guard, command, stamp, cancel };
                 let approvals = state.settings.commands.approve.then(|| self.approvals.clone());
                 return Ok(cx.in_background(request, |cancel| async move {
                     let execution: Execution = execution(cancel);

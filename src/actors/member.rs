@@ -87,6 +87,10 @@ impl Context {
     {
         let (cancel, myself, id, request) =
             (CancellationToken::new(), self.myself.clone(), request.id.clone(), Box::new(request.clone()));
+        // A request that is delivered again may have been called off in between.
+        if request.cancelled {
+            cancel.cancel();
+        }
         let work = AssertUnwindSafe(work(cancel.clone())).catch_unwind();
         let task = tokio::spawn(async move { drop(myself.cast(Mail::Finished(request, work.await))) });
         self.background.insert(id, (cancel, AbortOnDropHandle::new(task)));

@@ -7,6 +7,7 @@ mod committer;
 mod conductor;
 mod courier;
 pub mod edits;
+pub mod executor;
 mod journal;
 mod member;
 pub mod projector;
@@ -34,6 +35,7 @@ use crate::{
         guard::Guard,
         layout::Layout,
         process::Runner,
+        ray::Cluster,
         secrets::Secrets,
     },
 };
@@ -49,6 +51,7 @@ pub struct Resources {
     pub providers: Providers,
     pub secrets: Secrets,
     pub runner: Runner,
+    pub cluster: Option<Arc<Cluster>>,
     /// Whether the sandbox keeps commands out of `.clk` and `.git`.
     pub shielded: bool,
     /// The commands' `PATH`.

@@ -41,6 +41,18 @@ pub struct RunFlags {
     /// A higher metric is better
     #[arg(long)]
     maximize: bool,
+    /// Where a loop's gate and metric run: local, or ray, which each --ray flag implies
+    #[arg(long, value_name = "KIND")]
+    executor: Option<String>,
+    /// The Ray cluster's dashboard, such as http://127.0.0.1:8265
+    #[arg(long, value_name = "URL")]
+    ray_address: Option<String>,
+    /// The CPUs that each Ray job reserves
+    #[arg(long, value_name = "N")]
+    ray_cpus: Option<String>,
+    /// The GPUs that each Ray job reserves
+    #[arg(long, value_name = "N")]
+    ray_gpus: Option<String>,
     /// The run's budget in tokens, across all agents, retries and resumes
     #[arg(long, value_name = "N")]
     max_tokens: Option<String>,
@@ -71,6 +83,7 @@ impl RunFlags {
     pub fn overrides(&self) -> Vec<Override> {
         let list = |globs: &[String]| (!globs.is_empty()).then(|| serde_json::json!(globs).to_string());
         let goal = [(self.minimize, "minimize"), (self.maximize, "maximize")].into_iter().find(|(given, _)| *given);
+        let ray = self.ray_address.as_ref().or(self.ray_cpus.as_ref()).or(self.ray_gpus.as_ref());
         let named = [
             ("default_provider", self.provider.clone().or(self.dry_run.then(|| "shell".to_owned()))),
             ("model", self.model.clone()),
@@ -82,6 +95,10 @@ impl RunFlags {
             ("metric.command", self.metric.clone()),
             ("metric.regex", self.metric_regex.clone()),
             ("metric.goal", goal.map(|(_, goal)| goal.to_owned())),
+            ("executor.kind", self.executor.clone().or(ray.map(|_| "ray".to_owned()))),
+            ("executor.address", self.ray_address.clone()),
+            ("executor.cpus", self.ray_cpus.clone()),
+            ("executor.gpus", self.ray_gpus.clone()),
             ("commands.approve", self.approve.then(|| true.to_string())),
             ("budget.max_tokens", self.max_tokens.clone()),
             ("budget.max_cost", self.max_cost.as_ref().map(|cost| cost.trim_start_matches('$').to_owned())),

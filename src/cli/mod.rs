@@ -2,6 +2,7 @@
 
 mod attach;
 mod background;
+mod cluster;
 mod completions;
 mod configure;
 mod doctor;

@@ -15,7 +15,7 @@ use tokio::{
     sync::broadcast,
 };
 
-use super::{Project, flags::RunFlags, inbox, init, project::advise, repair, screen::Screen, stream, warn};
+use super::{Project, cluster, flags::RunFlags, inbox, init, project::advise, repair, screen::Screen, stream, warn};
 use crate::{
     actors::{self, Postbox, Resources, edits, now},
     config::{self, Config},
@@ -192,6 +192,7 @@ impl<'a> Session<'a> {
             settings.model = None;
         }
         (settings.sandbox, settings.briefing) = (current.sandbox.clone(), current.briefing.clone());
+        settings.executor = cluster::resumed(&self.config, state, settings.executor)?;
         if self.providers.is_dry_run(&settings.default_provider) != state.dry_run {
             return Err(usage(
                 "a run cannot be part dry run and part real",
@@ -225,6 +226,7 @@ impl<'a> Session<'a> {
                 return Err(usage(format!("--max-cost needs a price, and model {} has none", model.name), hint));
             }
         }
+        cluster::check(&settings.executor)?;
         survey::preflight(self.project.root(), settings)?.iter().for_each(|notice| warn(format!("note: {notice}")));
         Sandbox::choose(&settings.sandbox, self.project.root(), &self.project.env)
     }
@@ -257,6 +259,7 @@ impl<'a> Session<'a> {
             shielded: sandbox.shields_state(),
             path_var: env.get("PATH").cloned().unwrap_or_default(),
             runner: Runner::new(&layout.root, &layout.children_lock(), sandbox, env),
+            cluster: cluster::connect(&config, &state)?.map(Arc::new),
             receivers: receivers
                 .into_iter()
                 .filter_map(|(receiver, address)| Some((receiver, address.clone()?)))

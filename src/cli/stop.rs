@@ -9,7 +9,7 @@ use anyhow::{Result, bail};
 use rustix::process::{Signal, kill_process};
 
 use super::{
-    Project,
+    Project, cluster,
     inbox::{self, Letter},
     print,
     project::state_of,
@@ -31,6 +31,9 @@ pub struct Args {
     /// Let the running stages or the current iteration finish first, and return at once
     #[arg(long)]
     after_iteration: bool,
+    /// Where to stop the Ray jobs of a run that was killed, if not at its own address
+    #[arg(long, value_name = "URL")]
+    ray_address: Option<String>,
 }
 
 pub fn run(project: &Project, args: Args) -> Result<()> {
@@ -65,15 +68,15 @@ pub fn run(project: &Project, args: Args) -> Result<()> {
     };
     let _lock = project.lock()?;
     process::end_survivors(&layout.root, &layout.children_lock())?;
-    match state_of(&layout.log(&run))?.status() {
+    let state = state_of(&layout.log(&run))?;
+    if state.status().is_none() {
         // It crashed. The order must outlast that, or a script that retries `clk run` would start it again.
-        None => project.append(&run, Event::StopOrdered(StopWhen::Now))?,
-        Some(status) if status.is_final() || holder.is_none() => {
-            print(format!("Run {run} is not running: it is {status}."));
-            return Ok(());
-        }
-        Some(_) => {}
+        project.append(&run, Event::StopOrdered(StopWhen::Now))?;
     }
-    print(format!("Run {run} is stopped. `clk resume` goes on with it."));
+    cluster::stop_jobs(project, &state, args.ray_address)?;
+    print(match state.status() {
+        Some(status) if status.is_final() || holder.is_none() => format!("Run {run} is not running: it is {status}."),
+        _ => format!("Run {run} is stopped. `clk resume` goes on with it."),
+    });
     Ok(())
 }

@@ -5,6 +5,7 @@ mod key;
 mod layers;
 mod original;
 mod provider;
+mod ray;
 mod secrets;
 #[cfg(test)]
 mod tests;

@@ -24,7 +24,8 @@ impl Config {
     pub fn secret_values(&self) -> Vec<String> {
         let in_env = self.env.iter().filter(|(name, _)| holds_provider_key(name));
         let in_files = self.layers.dotenvs.iter().flatten().filter(|(name, _)| sounds_secret(name));
-        let values = in_env.chain(in_files).map(|(_, value)| value).chain(&self.layers.api_keys);
+        let ray_token = self.ray_token();
+        let values = in_env.chain(in_files).map(|(_, value)| value).chain(&self.layers.api_keys).chain(&ray_token);
         let secrets: BTreeSet<_> = values.map(|value| value.trim()).filter(|value| !is_placeholder(value)).collect();
         secrets.into_iter().map(str::to_owned).collect()
     }

@@ -5,7 +5,7 @@ use serde_json::json;
 use super::*;
 use crate::{
     error::UsageError,
-    events::{REDACTION_MARK, settings::Strictness},
+    events::{REDACTION_MARK, Time, settings::Strictness},
 };
 
 const SETTINGS: &str = "project/.clk/config/clk.config.json";
@@ -158,6 +158,8 @@ fn a_projects_risky_values_wait_for_confirmation() {
         (PROVIDERS, r#"{"providers": {"shell": {"command": "x"}}}"#),
         (SETTINGS, r#"{"briefing": {"command": "x"}}"#),
         (SETTINGS, r#"{"briefing": {"webhook": "http://127.0.0.1:1"}}"#),
+        (SETTINGS, r#"{"executor": {"address": "http://127.0.0.1:1"}}"#),
+        (DOTENV, "CLK_EXECUTOR_KIND=ray"),
         (SETTINGS, r#"{"sandbox": {"writable": ["/opt"]}}"#),
         (SETTINGS, r#"{"sandbox": {"network": true}}"#),
     ] {
@@ -222,4 +224,30 @@ fn secrets_are_found_and_never_shown() {
     assert!(["COPY", "OPENAI_API_KEY"].iter().all(|name| config.secret_variables().contains(&name.to_string())));
     assert!(config.providers[&ProviderName::new("ollama")].api_key.is_none());
     assert!(!format!("{:?}", config.sources()).contains(KEY));
+}
+
+#[test]
+fn a_run_gets_the_ray_address_that_this_machine_gave_it() {
+    let place = place(&[("home/clk/.env", "CLK_EXECUTOR_ADDRESS=http://usual")], &[]);
+    let [flagged, plain, foreign] = [1, 2, 3].map(Time);
+    place.load(&["executor.address=http://flag"]).note_ray_run(flagged).unwrap();
+    [flagged, plain].into_iter().for_each(|run| place.load(&[]).note_ray_run(run).unwrap());
+    let address = |run, given| place.load(given).ray_address(run);
+    assert_eq!(address(flagged, &[]).as_deref(), Some("http://flag"));
+    assert_eq!(address(flagged, &["executor.address=http://other"]).as_deref(), Some("http://other"));
+    assert_eq!(address(plain, &[]).as_deref(), Some("http://usual"));
+    assert_eq!(address(foreign, &[]), None);
+    place.refuses(&["executor.address=127.0.0.1:8265"], "http://");
+    place.refuses(&["executor.address=http://me:secret@host"], "RAY_AUTH_TOKEN");
+}
+
+#[test]
+fn rays_token_is_a_secret_and_a_project_cannot_name_its_file() {
+    let mut place = place(&[("home/.ray/auth_token", "token-0123456789\n"), ("private", "private-0123456789")], &[]);
+    let [home, private] = ["home", "private"].map(|name| place.base.path().join(name).display().to_string());
+    place.env.insert("HOME".into(), home);
+    place.put(DOTENV, &format!("RAY_AUTH_TOKEN_PATH={private}"));
+    assert_eq!(place.load(&[]).secret_values(), ["token-0123456789"]);
+    place.env.insert("RAY_AUTH_TOKEN_PATH".into(), private);
+    assert_eq!(place.load(&[]).ray_token().as_deref(), Some("private-0123456789"));
 }

@@ -16,7 +16,10 @@ use super::{
 };
 use crate::{
     error::usage,
-    events::{ProviderName, Settings, settings::SandboxMode},
+    events::{
+        ProviderName, Settings,
+        settings::{ExecutorKind, SandboxMode},
+    },
 };
 
 /// Confirms the project's risky values as they now are, and says what they are.
@@ -60,6 +63,8 @@ pub(super) fn power(key: &Key) -> Option<&'static str> {
         "tools" => Some("lets a program edit files by itself"),
         "command" | "args" | "briefing.command" => Some("names a program to run"),
         "briefing.webhook" => Some("sends reports to that address"),
+        "executor.address" => Some("sends the project's files to that address"),
+        "executor.kind" => Some("runs commands on a cluster, with no sandbox"),
         field if field.starts_with("sandbox.") => Some("loosens the sandbox"),
         _ => None,
     }
@@ -84,6 +89,7 @@ fn risks(layers: &Layers) -> Result<Vec<(&Entry, String)>> {
         (Key::Provider(name, _), "type") => {
             (sends_own_key(name) || has_login(name)) && (own.get(key).is_some() || *value != json!(name))
         }
+        (_, "executor.kind") => *value != json!(ExecutorKind::Local),
         (_, "sandbox.mode") => {
             theirs.mode != ours.mode && theirs.mode != SandboxMode::Bubblewrap && ours.mode != SandboxMode::Off
         }

@@ -98,8 +98,11 @@ fn sensible(key: &Key, value: &Value) -> Result<()> {
         (_, Value::Object(fields)) => fields.values().try_for_each(|field| sensible(key, field))?,
         ("metric.regex", Value::String(pattern)) => drop(regex::Regex::new(pattern)?),
         ("gate.protect" | "gate.allow", Value::String(glob)) => drop(globset::Glob::new(glob)?),
-        ("endpoint" | "briefing.webhook", Value::String(url)) => match reqwest::Url::parse(url) {
+        ("endpoint" | "briefing.webhook" | "executor.address", Value::String(url)) => match reqwest::Url::parse(url) {
             Ok(url) if url.password().is_some() && key.field() == "endpoint" => bail!("put the secret in `api_key`"),
+            Ok(url) if url.password().is_some() && key.field() == "executor.address" => {
+                bail!("put the secret in RAY_AUTH_TOKEN")
+            }
             Ok(url) if matches!(url.scheme(), "http" | "https") => {}
             _ => bail!("expected a URL that begins with http:// or https://"),
         },

@@ -48,6 +48,7 @@ sections! {
         briefing: Briefing = Briefing::default(),
         commands: Commands = Commands::default(),
         sandbox: Sandbox = Sandbox::default(),
+        executor: Executor = Executor::default(),
         git: Git = Git::default(),
     }
 
@@ -155,6 +156,18 @@ sections! {
         writable: Vec<Text> = Vec::new(),
     }
 
+    /// Where a loop's gate and metric run.
+    Executor {
+        kind: ExecutorKind = ExecutorKind::Local,
+        /// The URL of a Ray cluster's dashboard. A log only records it: see `Config::ray_address`.
+        address: Option<Text> = None,
+        /// What each job reserves.
+        cpus: f64 = 1.0,
+        gpus: f64 = 0.0,
+        /// How long a cluster may be out of reach before the run halts.
+        outage_s: u64 = 120,
+    }
+
     Git {
         branch: Branching = Branching::Auto,
     }
@@ -190,6 +203,13 @@ pub enum SandboxMode {
     Bubblewrap,
     Landlock,
     Off,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum ExecutorKind {
+    Local,
+    Ray,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

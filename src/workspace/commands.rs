@@ -2,6 +2,7 @@
 
 use std::{
     path::{Path, PathBuf},
+    sync::Arc,
     time::Duration,
 };
 
@@ -15,6 +16,7 @@ use super::{
     guard::Guard,
     layout::Layout,
     process::{Finished, Runner},
+    ray::Cluster,
     rescue,
 };
 use crate::{
@@ -37,6 +39,8 @@ const LOCK_FILES: [&str; 8] = [
 pub struct Execution {
     pub layout: Layout,
     pub runner: Runner,
+    /// Set if the command is to run there instead.
+    pub cluster: Option<Arc<Cluster>>,
     /// Whether the sandbox keeps commands out of `.clk`.
     pub shielded: bool,
     pub guard: Guard,
@@ -47,6 +51,9 @@ pub struct Execution {
 
 impl Execution {
     pub async fn perform(self) -> Result<Outcome> {
+        if let Some(cluster) = &self.cluster {
+            return cluster.perform(&self.layout.root, &self.guard, &self.command, &self.stamp, &self.cancel).await;
+        }
         let mut remarks = Vec::new();
         let finished = match self.command.kind {
             CommandKind::Gate => self.gate(&mut remarks).await?,
@@ -114,15 +121,16 @@ impl Execution {
         match self.run_in(&copy).await? {
             Finished::Ran { exit, .. } if exit.is_success() => Ok(first),
             second => {
-                let paths: Vec<_> = restoring.iter().map(|change| &*change.path).collect();
-                remarks.push(format!(
-                    "It passes now, but not with these protected files as they were at the start: {}",
-                    paths.join(", ")
-                ));
+                remarks.push(fails_with_originals(&restoring));
                 Ok(second)
             }
         }
     }
+}
+
+pub(super) fn fails_with_originals(restoring: &[Change]) -> String {
+    let paths: Vec<_> = restoring.iter().map(|change| &*change.path).collect();
+    format!("It passes now, but not with these protected files as they were at the start: {}", paths.join(", "))
 }
 
 /// What changed since `before`. After a crash, what changed later than `until` is the owner's.

@@ -12,6 +12,7 @@ pub mod merge;
 mod paths;
 pub mod process;
 mod protected;
+pub mod ray;
 pub mod rescue;
 pub mod sandbox;
 pub mod secrets;

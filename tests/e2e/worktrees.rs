@@ -132,7 +132,17 @@ fn the_set_up_command_prepares_what_git_ignores() {
     assert_tidy(&project);
 }
 
-const RIVALS: &[&str] = &["loop", "Cut the cost", "--parallel", "3", "--max-iterations", "2", "--minimize", "--validate", "test -s cost.txt"];
+const RIVALS: &[&str] = &[
+    "loop",
+    "Cut the cost",
+    "--parallel",
+    "3",
+    "--max-iterations",
+    "2",
+    "--minimize",
+    "--validate",
+    "test -s cost.txt",
+];
 
 fn rivals() -> Project {
     let project = Project::with(&[("cost.txt", "9\n")]).sandbox("off");

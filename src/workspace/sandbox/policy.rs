@@ -46,7 +46,7 @@ const CACHE_LOCKS: [&str; 2] = [".cargo/.package-cache", ".cargo/.package-cache-
 const CREDENTIALS: &str = ".ssh .gnupg .aws .azure .kube .docker/config.json .netrc .git-credentials .pypirc .pgpass \
     .password-store .vault-token .cargo/credentials .cargo/credentials.toml .cache/huggingface/token .config/gh \
     .config/gcloud .config/git/credentials .config/clk .local/share/keyrings .claude .claude.json .codex .gemini .pi \
-    .mozilla .config/google-chrome .config/chromium .bash_history .zsh_history";
+    .ray/auth_token .mozilla .config/google-chrome .config/chromium .bash_history .zsh_history";
 
 /// Devices for computing, which experiments need.
 const ACCELERATORS: [&str; 3] = ["nvidia", "dri", "kfd"];
