@@ -48,7 +48,12 @@ impl Member for Applier {
             Effect::Search { pattern, path } => block_in_place(|| look::search(root, pattern, path.as_deref())),
             Effect::Plan { actions } => {
                 let Some(task) = state.tasks.get(&request.id.task) else { return Ok(None) };
-                batch::plan(repo, &guard()?, actions, &task.seen)?
+                match batch::plan(repo, &guard()?, actions, &task.seen)? {
+                    Outcome::Planned(changes) if let Some(why) = task.forgets(actions, &changes) => {
+                        Outcome::Rejected { reason: why.into(), file: None }
+                    }
+                    planned => planned,
+                }
             }
             Effect::Write { changes } => batch::write(repo, changes, delivery == Delivery::Again)?,
             Effect::Snapshot => Outcome::Snapshotted(repo.snapshot(&resources.secrets)?),

@@ -28,6 +28,8 @@ pub struct Prompt {
     /// The files that this prompt shows for the first time.
     pub shown: Vec<Sighting>,
     pub model: Model,
+    /// It leaves out replies that the model kept repeating, and another answer is wanted.
+    pub afresh: bool,
 }
 
 impl Prompt {
@@ -61,6 +63,13 @@ pub struct Model {
     pub price: Option<Price>,
     /// The provider edits files by itself, so the call needs the tree.
     pub native_tools: bool,
+}
+
+impl Model {
+    /// A small model follows examples rather than rules, and copies what it sees. Its context stands for its size.
+    pub fn is_small(&self) -> bool {
+        self.context_tokens <= 16_384
+    }
 }
 
 /// What a million tokens cost.

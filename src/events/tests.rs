@@ -66,7 +66,7 @@ fn every_variant_keeps_its_bytes() {
     let sighting = || Sighting { path: path(), digest: Digest::of("x") };
     let price = Price { input: Money(1), cached_input: Money(2), output: Money(3) };
     let model = || Model { provider: ProviderName::new("v"), name: t("n"), context_tokens: 4, max_output_tokens: 5, price: Some(price), native_tools: true };
-    let prompt = || Prompt { messages: vec![Message { role: Speaker::User, content: t("c") }], opening: t("o"), shown: vec![sighting()], model: model() };
+    let prompt = || Prompt { messages: vec![Message { role: Speaker::User, content: t("c") }], opening: t("o"), shown: vec![sighting()], model: model(), afresh: true };
     let usage = Usage { input_tokens: 1, cached_tokens: 2, output_tokens: 3, cost: Some(Money(4)), estimated: true };
     let action = || FileAction { path: t("p"), edit: FileEdit::Delete };
     let draft = || PostDraft { kind: t("k"), title: some("t"), slug: some("s"), to: Some(agent()), produces: vec![t("p")], consumes: vec![t("c")], body: t("b") };

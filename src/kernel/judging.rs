@@ -162,9 +162,13 @@ fn stage(state: &State, task: &Task) -> Result<Judgment, Judgment> {
     };
     let delivered = !task.work.is_empty() || task.deliveries > 0;
     // The bundled workflow has no validation of its own, and its author should be the first to hear of a failure.
-    let ends_bundled = state.board.origin == Some(Origin::Bundled) && state.board.unfinished().len() == 1;
+    // So should a small model, which in a later stage would only copy the mistake.
+    let leans_on_gate = match state.board.origin {
+        Some(Origin::Chief) => task.has_small_model && state.board.cards().len() == 1,
+        origin => origin == Some(Origin::Bundled) && state.board.unfinished().len() == 1,
+    };
     let gated =
-        card.rework == Some(ReworkCause::Gate) || (ends_bundled && delivered && card.stage.validation.is_none());
+        card.rework == Some(ReworkCause::Gate) || (leans_on_gate && delivered && card.stage.validation.is_none());
     let proof = match &card.stage.validation {
         _ if gated && state.proof.gate.is_some() => gate(state, task)?.map_err(|why| Again(vec![why]))?,
         Some(line) => match measure(task, CommandKind::Validation, line)? {

@@ -13,6 +13,7 @@ mod commit_message;
 mod gate;
 mod judging;
 mod loops;
+mod oversight;
 mod owner;
 mod retry;
 mod round;

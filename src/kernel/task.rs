@@ -34,6 +34,7 @@ pub struct Task {
     pub briefed: Seq,
     /// How often the prompt has overflowed the model's context.
     pub shrink: u32,
+    pub has_small_model: bool,
     pub seen: BTreeMap<RelPath, Digest>,
     pub work: ChangeSet,
     /// Set once the task is over. It stays until its work is committed or set aside.
@@ -103,6 +104,7 @@ impl Task {
             opening: None,
             briefed: began,
             shrink: 0,
+            has_small_model: false,
             seen: BTreeMap::new(),
             work: ChangeSet::default(),
             ending: None,
@@ -135,6 +137,12 @@ impl Task {
     /// Only stages and iterations change the product. The others advise or measure.
     pub fn builds(&self) -> bool {
         matches!(self.purpose(), Purpose::Stage | Purpose::Iteration { .. })
+    }
+
+    /// Whether it has answered a failed check with nothing new, and still fails one.
+    pub fn is_in_a_rut(&self) -> bool {
+        self.history.last().is_some_and(Turn::failed_a_check)
+            && self.history.iter().any(|turn| turn.idle && turn.failed_a_check())
     }
 
     pub(super) fn next_request(&self) -> RequestId {
@@ -176,6 +184,7 @@ impl Task {
             _ if self.complete_apart(effect, outcome) => {}
             (Outcome::Composed(prompt), _) => {
                 self.opening = Some(prompt.opening.clone());
+                self.has_small_model = prompt.model.is_small();
                 self.see(&prompt.shown);
                 self.agenda = [Step::Call((**prompt).clone())].into();
             }

@@ -67,6 +67,10 @@ impl Turn {
         })
     }
 
+    pub(super) fn failed_a_check(&self) -> bool {
+        self.commands(CommandKind::Validation).chain(self.commands(CommandKind::Gate)).any(|ran| !ran.exit.is_success())
+    }
+
     pub(super) fn was_rebuffed(&self) -> bool {
         self.notes.iter().any(|note| matches!(note, Note::Refused(_) | Note::Malformed(_)))
     }

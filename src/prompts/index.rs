@@ -9,6 +9,7 @@ use std::{
 
 use crate::{
     events::{RelPath, headline},
+    protocol::source::definition,
     workspace::look,
 };
 
@@ -21,23 +22,6 @@ const SOURCE_EXTENSIONS: [&str; 22] = [
     "rs", "py", "js", "jsx", "mjs", "ts", "tsx", "go", "java", "kt", "swift", "c", "h", "cc", "cpp", "hpp", "cs", "rb",
     "php", "scala", "sh", "lua",
 ];
-const MODIFIERS: [&str; 12] = [
-    "pub",
-    "pub(crate)",
-    "pub(super)",
-    "export",
-    "default",
-    "async",
-    "public",
-    "private",
-    "static",
-    "final",
-    "abstract",
-    "unsafe",
-];
-const KEYWORDS: [&str; 12] =
-    ["fn", "def", "func", "function", "class", "struct", "enum", "trait", "interface", "type", "module", "const"];
-
 pub struct Index {
     root: PathBuf,
     listed: Option<Instant>,
@@ -133,20 +117,6 @@ impl Index {
         ranked.sort_by(|a, b| b.1.total_cmp(&a.1));
         ranked.into_iter().map(|(path, _)| path.clone()).collect()
     }
-}
-
-/// The name that a line defines, by the keywords that the common languages share.
-fn definition(line: &str) -> Option<&str> {
-    let indent = line.len() - line.trim_start().len();
-    let mut tokens = line.split_whitespace().skip_while(|token| MODIFIERS.contains(token));
-    let keyword = tokens
-        .next()
-        .filter(|keyword| KEYWORDS.contains(keyword) && indent <= if *keyword == "const" { 0 } else { 4 })?;
-    let mut name = tokens.next()?;
-    if keyword == "func" && name.starts_with('(') {
-        name = line.split_once(") ")?.1;
-    }
-    name.split(|c: char| !c.is_alphanumeric() && c != '_').next().filter(|name| !name.is_empty())
 }
 
 /// `parseHTTP_dates.py` is `parse`, `http`, `date` and `py`.

@@ -21,8 +21,6 @@ use crate::{
     kernel::{State, Task, count, duration, list, watchdog},
 };
 
-/// Models with up to this context get the compact texts.
-const COMPACT_UP_TO: u64 = 16_384;
 /// However large the context, a prompt stops here: every turn pays for it again.
 const MAX_PROMPT_BYTES: usize = 360_000;
 const MAX_OPENING_BYTES: usize = 90_000;
@@ -31,7 +29,7 @@ const SHORTENED_BYTES: usize = 500;
 
 /// `root` is where the task's files are.
 pub fn compose(state: &State, task: &Task, model: Model, root: &Path, index: &mut Index) -> Result<Prompt> {
-    let style = if model.context_tokens <= COMPACT_UP_TO || task.shrink > 0 { Style::Compact } else { Style::Full };
+    let style = if model.is_small() || task.shrink > 0 { Style::Compact } else { Style::Full };
     let mut messages = vec![Message { role: Speaker::System, content: system(state, task, style, root).into() }];
     let examples = texts::examples(task.purpose(), style);
     let kept = examples.len().saturating_sub(2 * task.shrink.saturating_sub(1) as usize);
@@ -48,12 +46,17 @@ pub fn compose(state: &State, task: &Task, model: Model, root: &Path, index: &mu
             (Text::from(text), shown)
         }
     };
+    // The first opening shows the files as they were before the mistake.
+    if model.is_small() && task.opening.is_some() && task.is_in_a_rut() {
+        messages.push(Message { role: Speaker::User, content: opening.clone() });
+        return Ok(Prompt { messages, opening, shown, model, afresh: true });
+    }
     let mut turns = conversation(task, &opening, room.saturating_sub(opening.len()).max(room / 4));
     if let Some(last) = turns.last_mut() {
         last.content = format!("{}{}", last.content, closing(state, task, style)).into();
     }
     messages.extend(turns);
-    Ok(Prompt { messages, opening, shown, model })
+    Ok(Prompt { messages, opening, shown, model, afresh: false })
 }
 
 fn system(state: &State, task: &Task, style: Style, root: &Path) -> String {

@@ -13,6 +13,7 @@ pub mod edit;
 pub mod output;
 pub mod reply;
 mod selector;
+pub mod source;
 pub mod workflow;
 
 use crate::events::AgentName;

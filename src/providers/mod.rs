@@ -225,7 +225,7 @@ impl Providers {
             agent: AgentName::owner(),
             purpose: Purpose::Review,
             max_output_tokens: model.max_output_tokens,
-            prompt: Prompt { messages, opening, shown: Vec::new(), model },
+            prompt: Prompt { messages, opening, shown: Vec::new(), model, afresh: false },
             reserved_input_tokens: 0,
             not_before: None,
         };

@@ -13,13 +13,15 @@ const ENDPOINT: &str = "http://localhost:11434";
 /// On a CPU, reading the prompt can take many minutes before the first token.
 pub const SILENCE_S: u64 = 1800;
 const TEMPERATURE: f64 = 0.2;
+/// For when the likeliest answer has already failed.
+const TEMPERATURE_AFRESH: f64 = 0.9;
 pub const DEFAULTS: Defaults = Defaults { model: None, context_tokens: 8192, max_output_tokens: 2048, free: true };
 
 pub struct Ollama {
     server: Server,
     /// The same for every call, because Ollama reloads the model when it changes.
     context_tokens: u64,
-    temperature: f64,
+    temperature: Option<f64>,
 }
 
 impl Ollama {
@@ -27,12 +29,13 @@ impl Ollama {
         Ok(Self {
             server: Server::new(name, block, env, ENDPOINT, SILENCE_S)?.less(&["/chat", "/v1", "/api"]),
             context_tokens: block.context_tokens.unwrap_or(DEFAULTS.context_tokens),
-            temperature: block.temperature.unwrap_or(TEMPERATURE),
+            temperature: block.temperature,
         })
     }
 
     async fn chat(&self, request: Request<'_>) -> Result<Completion, Failure> {
         let call = request.call;
+        let usual = if call.prompt.afresh { TEMPERATURE_AFRESH } else { TEMPERATURE };
         let body = json!({
             "model": call.prompt.model.name,
             "messages": call.prompt.messages,
@@ -43,7 +46,7 @@ impl Ollama {
             "options": {
                 "num_ctx": self.context_tokens,
                 "num_predict": call.max_output_tokens,
-                "temperature": self.temperature,
+                "temperature": self.temperature.unwrap_or(usual),
             },
         });
         let mut answer = self.server.post("/api/chat", &body, request).await?;

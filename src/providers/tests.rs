@@ -34,7 +34,7 @@ fn call(providers: &Providers, provider: &str, purpose: Purpose) -> Call {
     let opening = Text::from("ACTION: delete\n\n<think>");
     let messages = vec![Message { role: Speaker::User, content: opening.clone() }];
     let model = providers.model(&ProviderName::new(provider), Some("m")).unwrap();
-    let prompt = Prompt { messages, opening, shown: Vec::new(), model };
+    let prompt = Prompt { messages, opening, shown: Vec::new(), model, afresh: false };
     Call {
         isolation: crate::events::Isolation::Shared,
         agent: AgentName::engineer(),

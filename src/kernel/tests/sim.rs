@@ -253,6 +253,7 @@ impl Sim {
         parts.extend(state.watch.is_nudged(&task.assignment.exchange).then(|| "NUDGE".to_owned()));
         let rate = Money::from_dollars(10.0);
         Prompt {
+            afresh: false,
             messages: vec![Message { role: Speaker::User, content: parts.join("\n").into() }],
             opening: task.assignment.objective.clone(),
             shown: Vec::new(),
