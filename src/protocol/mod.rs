@@ -26,8 +26,9 @@ pub fn agent_name(name: &str) -> AgentName {
     AgentName::new(name.trim_matches('_'))
 }
 
+/// For a pattern that is written in the source.
 #[expect(clippy::expect_used, reason = "the patterns are literals, and the tests use each")]
-fn compile(pattern: &str) -> regex::Regex {
+pub fn compile(pattern: &str) -> regex::Regex {
     regex::Regex::new(pattern).expect("a valid pattern")
 }
 

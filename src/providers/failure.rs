@@ -10,6 +10,7 @@ use super::reset;
 use crate::{
     config::{SHORTEST_SECRET, provider_variable},
     events::{Failure, FailureKind, ProviderName, REDACTION_MARK, Time, headline},
+    protocol::compile,
 };
 
 const MAX_CHARS: usize = 500;
@@ -42,15 +43,10 @@ const BUSY: &[&str] =
     &["overloaded", "high demand", "connection error", "connection refused", "error sending request", "fetch failed"];
 
 /// How programs quote a status: `401: …`, `unexpected status 401`, `"code":401`.
-static STATUS: LazyLock<Regex> = LazyLock::new(|| pattern(r#"(?:^|status:? |code\\*": ?|API error \()([45]\d\d)\b"#));
+static STATUS: LazyLock<Regex> = LazyLock::new(|| compile(r#"(?:^|status:? |code\\*": ?|API error \()([45]\d\d)\b"#));
 static BAD_ARGUMENTS: LazyLock<Regex> = LazyLock::new(|| {
-    pattern(r"(?i)(unknown|unexpected|unrecognized|invalid) (\w+ )?(option|argument|key|field|feature)")
+    compile(r"(?i)(unknown|unexpected|unrecognized|invalid) (\w+ )?(option|argument|key|field|feature)")
 });
-
-#[expect(clippy::expect_used, reason = "the patterns are constants")]
-pub fn pattern(source: &str) -> Regex {
-    Regex::new(source).expect("a valid pattern")
-}
 
 pub fn status_in(words: &str) -> Option<u16> {
     STATUS.captures(words)?[1].parse().ok()

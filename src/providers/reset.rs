@@ -9,14 +9,13 @@ use jiff::{
 };
 use regex::Regex;
 
-use super::failure::pattern;
-use crate::events::Time;
+use crate::{events::Time, protocol::compile};
 
-static EPOCH: LazyLock<Regex> = LazyLock::new(|| pattern(r#""resets_at": ?(\d+)"#));
+static EPOCH: LazyLock<Regex> = LazyLock::new(|| compile(r#""resets_at": ?(\d+)"#));
 static WAIT: LazyLock<Regex> =
-    LazyLock::new(|| pattern(r"(?i)(?:try again in|retry in|reset after) ~?((?:[\d.]+ ?[a-z]+ ?)+)"));
+    LazyLock::new(|| compile(r"(?i)(?:try again in|retry in|reset after) ~?((?:[\d.]+ ?[a-z]+ ?)+)"));
 static CLOCK: LazyLock<Regex> =
-    LazyLock::new(|| pattern(r"(?i)try again at (?:(\w+ \d+)[a-z]*, (\d{4}) )?(\d+:\d+ [AP]M)"));
+    LazyLock::new(|| compile(r"(?i)try again at (?:(\w+ \d+)[a-z]*, (\d{4}) )?(\d+:\d+ [AP]M)"));
 
 pub fn stated(words: &str, now: Time) -> Option<Time> {
     let epoch = || Some(Time(EPOCH.captures(words)?[1].parse::<u64>().ok()?.saturating_mul(1000)));
