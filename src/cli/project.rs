@@ -70,6 +70,7 @@ impl Project {
         let busy = || usage("a run is live in this project", "see it with `clk status`, or end it with `clk stop`");
         let lock = RunLock::acquire(&self.layout.lock())?.ok_or_else(busy)?;
         if let Some(repo) = Repo::existing(self.root())? {
+            lock.abandoned().map_or(Ok(()), |killed| repo.clear_stale_locks(killed, killed))?;
             rescue::restore_state(&self.layout, &repo)?;
         }
         Ok(lock)

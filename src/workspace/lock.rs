@@ -9,8 +9,9 @@ use std::{
     io,
     os::unix::fs::{FileExt, MetadataExt},
     path::{Path, PathBuf},
-    sync::{Mutex, MutexGuard, PoisonError},
-    time::SystemTime,
+    sync::{Mutex, MutexGuard, Once, PoisonError},
+    thread,
+    time::{Duration, SystemTime},
 };
 
 use anyhow::Context;
@@ -25,10 +26,14 @@ use crate::events::Time;
 /// The files that this process has locked, which it must not open a second time.
 static HELD: Mutex<Vec<(PathBuf, File)>> = Mutex::new(Vec::new());
 
+/// In the place of the holder's pid, once it has let go in order.
+const RELEASED: &str = "released";
+
 #[derive(Debug)]
 pub struct RunLock {
     path: PathBuf,
     last_alive: Option<Time>,
+    abandoned: Option<Time>,
 }
 
 impl RunLock {
@@ -45,10 +50,18 @@ impl RunLock {
         let Some(file) = open_locked(path)? else { return Ok(None) };
         let record = io::read_to_string(&file).unwrap_or_default();
         let last_alive = record.split_whitespace().nth(1).and_then(|ms| ms.parse().ok()).map(Time);
+        let was_held = record.split_whitespace().next().is_some_and(|holder| holder != RELEASED);
+        let abandoned = was_held.then_some(file.metadata()?.modified()?.into());
         // The old time stays, in case this process dies before it has logged it.
         write_record(&file, last_alive)?;
         held.push((path.into(), file));
-        Ok(Some(Self { path: path.into(), last_alive }))
+        keep_file_times_fresh();
+        Ok(Some(Self { path: path.into(), last_alive, abandoned }))
+    }
+
+    /// When the last holder was killed, to the second. It need not have been a live run.
+    pub fn abandoned(&self) -> Option<Time> {
+        self.abandoned
     }
 
     /// The last touch by an earlier holder.
@@ -73,8 +86,22 @@ impl RunLock {
 
 impl Drop for RunLock {
     fn drop(&mut self) {
-        held().retain(|(path, _)| *path != self.path);
+        for (_, file) in held().extract_if(.., |(path, _)| *path == self.path) {
+            let _ = file.write_all_at(format!("{RELEASED:<10}").as_bytes(), 0);
+        }
     }
+}
+
+fn keep_file_times_fresh() {
+    static STARTED: Once = Once::new();
+    STARTED.call_once(|| {
+        thread::spawn(|| {
+            loop {
+                thread::sleep(Duration::from_secs(1));
+                held().iter().for_each(|(_, file)| drop(file.set_modified(SystemTime::now())));
+            }
+        });
+    });
 }
 
 /// The process of the live run. The kernel answers, so the pid is never stale.
@@ -136,7 +163,8 @@ mod tests {
         let acquire = || RunLock::acquire(&path).unwrap().unwrap();
         assert_eq!(acquire().last_alive(), None);
         fs::write(&path, "77 1000\n").unwrap();
-        assert_eq!(acquire().last_alive(), Some(Time(1000)));
+        assert!(acquire().abandoned().is_some());
+        assert_eq!(acquire().abandoned(), None);
         assert_eq!(acquire().last_alive(), Some(Time(1000)));
         acquire().touch().unwrap();
         assert!(acquire().last_alive() > Some(Time(1000)));

@@ -62,15 +62,13 @@ fn real_kills_at_random_moments_change_nothing() {
     each(sandboxes(), |mode| {
         let project = story::project().sandbox(mode);
         // The pauses only scatter the kills. Nothing is asserted of them.
-        for pause in (1..).map(|round: u64| round * 5 + round * 7919 % 97) {
+        for pause in (1..=25).map(|round: u64| round * 8 + round * 7919 % 97) {
             let running = project.start(RUN);
             thread::sleep(Duration::from_millis(pause));
             let ended = running.kill();
-            if ended.code != KILLED {
-                ended.exits(0);
-                break;
-            }
+            assert!([KILLED, 0].contains(&ended.code), "{}", ended.text());
         }
+        project.clk(RUN).exits(0);
         assert_as_if_undisturbed(&project);
         wait_until("the children to end", || project.processes() == 0);
     });

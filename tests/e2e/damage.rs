@@ -58,6 +58,32 @@ fn a_lock_that_the_crash_left_in_git_is_cleared() {
 }
 
 #[test]
+fn a_lock_left_in_git_by_any_killed_command_is_cleared_and_the_owners_is_not() {
+    each([&["resume"][..], &["undo"], &["run", "--new", "--workflow", "../flow.yaml"]], |command| {
+        let project = Project::with(&[]);
+        project.model.script(|call| match (&*call.stage, call.turn) {
+            ("s2", 0) => SILENCE.into(),
+            _ => append("list.txt", "more"),
+        });
+        let running = project.start(&project.workflow(chain(2), &[]));
+        wait_until("the second stage", || project.model.calls().len() == 2);
+        running.kill();
+        project.outlast_the_grace();
+        project.put(".git/HEAD.lock", "");
+        project.clk(&["replay", "--project"]).exits(0);
+        fs::remove_file(project.root.join(".git/HEAD.lock")).unwrap();
+
+        project.clk_with_fault("kill:1", command).exits(KILLED);
+        project.put(".git/index.lock", "");
+        // However slow this test is, the kill came just then.
+        let left = fs::metadata(project.root.join(".git/index.lock")).unwrap().modified().unwrap();
+        fs::File::open(project.root.join(".clk/lock")).unwrap().set_modified(left).unwrap();
+        project.clk(command).exits(0);
+        assert_eq!((project.has(".git/index.lock"), &*project.status()), (false, ""));
+    });
+}
+
+#[test]
 fn a_damaged_log_is_never_a_panic_or_a_shorter_history() {
     let project = Project::empty();
     project.model.script(|call| write(&format!("{}.txt", call.stage), "x"));
