@@ -2,15 +2,22 @@
 
 #![expect(clippy::unwrap_used, reason = "a helper that fails is a test that fails")]
 
+mod budgets;
+mod commands;
+mod context;
 mod control;
 mod crash;
 mod damage;
 mod gate;
 mod history;
+mod loops;
+mod providers;
 mod recordings;
 mod repository;
 mod rig;
 mod safety;
 mod setup;
 mod story;
+mod toolchains;
+mod watchdog;
 mod worktrees;

@@ -85,6 +85,12 @@ impl Project {
         self.start(args).wait()
     }
 
+    #[track_caller]
+    pub fn clk_in_512_mib(&self, args: &[&str]) -> Ended {
+        let capped = ["-c", "ulimit -d 524288 && exec \"$0\" \"$@\"", env!("CARGO_BIN_EXE_clk")];
+        Running::spawn(self.command("sh"), |sh| sh.args(capped).args(args)).wait()
+    }
+
     /// See `src/faults.rs`.
     #[track_caller]
     pub fn clk_with_fault(&self, fault: &str, args: &[&str]) -> Ended {

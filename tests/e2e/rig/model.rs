@@ -54,6 +54,8 @@ pub struct Call {
     /// Earlier calls in this stage. A script that must outlast a crash goes by the prompt instead.
     pub turn: usize,
     pub prompt: String,
+    pub model: String,
+    pub max_tokens: usize,
 }
 
 type Script = Arc<dyn Fn(&Call) -> String + Send + Sync>;
@@ -131,9 +133,12 @@ fn answer(mut request: Request, desk: &Mutex<Desk>) {
     let (agent, stage) = (header("X-Clk-Agent"), header("X-Clk-Stage"));
     let messages = body["messages"].as_array().unwrap().iter().map(|message| message["content"].as_str().unwrap());
     let prompt = messages.collect::<Vec<_>>().join("\n");
+    let (model, max_tokens) =
+        (body["model"].as_str().unwrap().to_owned(), body["max_tokens"].as_u64().unwrap() as usize);
     let (call, script) = {
         let mut desk = desk.lock().unwrap();
-        let call = Call { turn: desk.calls.iter().filter(|call| call.stage == stage).count(), agent, stage, prompt };
+        let turn = desk.calls.iter().filter(|call| call.stage == stage).count();
+        let call = Call { turn, agent, stage, prompt, model, max_tokens };
         desk.calls.push(call.clone());
         (call, desk.script.clone().unwrap())
     };

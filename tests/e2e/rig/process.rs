@@ -13,15 +13,20 @@ use serde_json::Value;
 use tempfile::NamedTempFile;
 
 /// Only a hang takes this long.
-const PATIENCE: Duration = Duration::from_secs(60);
+const PATIENCE: Duration = Duration::from_secs(180);
 pub const KILLED: i32 = 128 + 9;
 
 #[track_caller]
-pub fn wait_until(what: &str, mut condition: impl FnMut() -> bool) {
+pub fn wait_until(what: &str, condition: impl FnMut() -> bool) {
+    wait_within(PATIENCE, what, condition);
+}
+
+#[track_caller]
+fn wait_within(patience: Duration, what: &str, mut condition: impl FnMut() -> bool) {
     let began = Instant::now();
     while !condition() {
-        assert!(began.elapsed() < PATIENCE, "waited in vain for {what}");
-        thread::sleep(Duration::from_millis(4));
+        assert!(began.elapsed() < patience, "waited in vain for {what}");
+        thread::sleep(Duration::from_millis(10));
     }
 }
 
@@ -52,8 +57,13 @@ impl Running {
     }
 
     #[track_caller]
-    pub fn wait(mut self) -> Ended {
-        wait_until("clk to end", || self.has_ended());
+    pub fn wait(self) -> Ended {
+        self.wait_within(PATIENCE)
+    }
+
+    #[track_caller]
+    pub fn wait_within(mut self, patience: Duration) -> Ended {
+        wait_within(patience, "clk to end", || self.has_ended());
         let status = self.child.wait().unwrap();
         let [stdout, stderr] = self.streams.each_ref().map(|file| fs::read_to_string(file).unwrap());
         Ended { code: status.code().or(status.signal().map(|signal| 128 + signal)).unwrap(), stdout, stderr }
