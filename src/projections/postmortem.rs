@@ -174,7 +174,7 @@ impl Postmortem {
             let Catches { own, outside } = self.catches.get(agent).copied().unwrap_or_default();
             let (calls, tokens, time) =
                 (spend.calls.to_string(), words::grouped(spend.tokens), duration(spend.answering_ms));
-            [agent.to_string(), calls, tokens, spend.cost_text(), time, own.to_string(), outside.to_string()]
+            [agent.to_string(), calls, tokens, words::cost(spend), time, own.to_string(), outside.to_string()]
         });
         [heading].into_iter().chain(rows).collect()
     }

@@ -180,6 +180,7 @@ fn started(assignment: &Assignment, state: &State) -> Told {
         Purpose::MetricBaseline => "measuring the metric before any work".to_owned(),
         Purpose::Cast => "casting the team and planning the work".to_owned(),
         Purpose::Stage if assignment.task.attempt > 1 => format!("attempt {}: {objective}", assignment.task.attempt),
+        Purpose::Stage if objective.is_empty() => "started".to_owned(),
         Purpose::Stage => format!("started: {objective}"),
         Purpose::Recovery { of } => format!("looking for a way to recover {of}"),
         Purpose::Review => "reviewing the work".to_owned(),

@@ -57,6 +57,11 @@ pub fn spend(spend: &Spend) -> String {
     format!("{}, {}, {}", count(spend.calls, "call"), count(grouped(spend.tokens), "token"), spend.cost_text())
 }
 
+/// For a cell that is headed "cost".
+pub fn cost(spend: &Spend) -> String {
+    spend.cost_text().trim_start_matches("cost ").to_owned()
+}
+
 pub fn budget(settings: &Settings) -> Option<String> {
     let budget = &settings.budget;
     let limits = [
