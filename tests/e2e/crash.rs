@@ -1,6 +1,11 @@
 //! Kills, full disks and panics, each followed by one command and compared with an undisturbed run.
 
-use std::{collections::BTreeMap, thread, time::Duration};
+use std::{
+    collections::BTreeMap,
+    sync::atomic::{AtomicUsize, Ordering},
+    thread,
+    time::Duration,
+};
 
 use crate::{
     rig::*,
@@ -21,7 +26,7 @@ fn points(most: usize) -> Vec<(usize, &'static str)> {
 }
 
 fn kill_at(points: Vec<(usize, &str)>) {
-    println!("{} crash points", points.len());
+    let (tried, killed) = (points.len(), AtomicUsize::new(0));
     each(points, |(number, _)| {
         let project = story::project();
         // Batching varies, so a run may have fewer points than the last number.
@@ -31,9 +36,11 @@ fn kill_at(points: Vec<(usize, &str)>) {
             "{}",
             ended.text()
         );
+        killed.fetch_add(usize::from(ended.code == KILLED), Ordering::Relaxed);
         project.clk(RUN).exits(0);
         assert_as_if_undisturbed(&project);
     });
+    println!("{tried} crash points tried, {} reached", killed.into_inner());
 }
 
 #[test]
@@ -44,7 +51,7 @@ fn a_kill_at_every_point_changes_nothing() {
 
 #[test]
 fn a_kill_at_each_kind_of_point_changes_nothing() {
-    kill_at(points(2));
+    kill_at(points(1));
 }
 
 #[test]

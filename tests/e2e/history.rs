@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::{
     rig::*,
@@ -102,6 +102,17 @@ fn a_fork_rewinds_on_a_new_branch_and_takes_an_instruction() {
     assert!(project.committed("list.txt").starts_with("start\ns1\nLOUD") && !project.has("s2"));
     assert_eq!(project.git(&["show", &format!("{branch}:list.txt")]), "start\ns1\ns2\ns3");
     assert_eq!(project.clk(&["runs"]).exits(0).stdout.lines().count(), 2);
+}
+
+#[test]
+fn a_fork_can_go_on_with_another_provider() {
+    let (project, other) = (three_steps(), Model::start());
+    let providers = json!({ "other": { "type": "openai", "endpoint": other.url("/v1"), "model": "second" } });
+    project.put("../home/.config/clk/providers.json", json!({ "providers": providers }).to_string());
+    other.script(|call| append("list.txt", &call.model));
+    let at = seq(of_kind(&project.events(), "task_ended").nth(2));
+    project.clk(&["fork", "last", "--at", &at, "--provider", "other"]).exits(0);
+    assert_eq!((&*project.committed("list.txt"), project.model.calls().len()), ("start\ns1\ns2\nsecond", 3));
 }
 
 #[test]

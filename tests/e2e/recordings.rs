@@ -1,13 +1,28 @@
 //! The runs in `replay/`: replaying each, and recording the scripted ones again.
 
 use std::{
-    fs,
+    collections::BTreeSet,
+    env, fs,
     path::{Path, PathBuf},
 };
 
 use serde_json::json;
 
-use crate::rig::*;
+use crate::{rig::*, story};
+
+/// In the log format that clk writes. It is recorded only if it is missing, and a new format gets a new name.
+const FROZEN: &str = "format-1";
+const REAL: &str = "local-model";
+
+type Script = fn(&Project);
+const SCRIPTED: [(&str, Script); 6] = [
+    ("clean-build", clean_build),
+    ("recovery", recovery),
+    ("crash-and-resume", crash_and_resume),
+    ("ralph", ralph),
+    ("autoresearch", autoresearch),
+    ("incident", incident),
+];
 
 fn shelf() -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("replay")
@@ -16,7 +31,8 @@ fn shelf() -> PathBuf {
 /// A project that holds a copy of the recording, because even a reader may repair a log.
 fn opened(name: &str) -> Project {
     let project = Project::empty();
-    project.put("../events.redb", fs::read(shelf().join(name).join("events.redb")).unwrap());
+    let recorded = fs::read(shelf().join(name).join("events.redb"));
+    project.put("../events.redb", recorded.unwrap_or_else(|error| panic!("{name}: {error}; see replay/README.md")));
     let status = project.clk(&["status", "../events.redb", "--json"]).exits(0).json();
     let log = format!(".clk/runs/{}/events.redb", status[0]["run"].as_str().unwrap());
     project.put(&log, fs::read(project.root.join("../events.redb")).unwrap());
@@ -37,18 +53,60 @@ fn projections(project: &Project) -> String {
     format!("{text}==> {count} transcripts, posts, backups and logs\n{}", rest.finalize())
 }
 
+/// The wanted recordings, and the required ones whether they are there or not.
+fn names(required: impl IntoIterator<Item = &'static str>, wanted: impl Fn(&str) -> bool) -> BTreeSet<String> {
+    let folders = fs::read_dir(shelf()).unwrap().map(Result::unwrap).filter(|entry| entry.path().is_dir());
+    let found = folders.map(|entry| entry.file_name().into_string().unwrap()).filter(|name| wanted(name));
+    found.chain(required.into_iter().map(str::to_owned)).collect()
+}
+
+fn is_frozen(name: &str) -> bool {
+    name.starts_with("format-")
+}
+
 #[test]
 fn every_recording_verifies_and_reads_as_it_did() {
-    let folders = fs::read_dir(shelf()).unwrap().map(|entry| entry.unwrap().path()).filter(|path| path.is_dir());
-    each(folders, |folder| {
-        let project = opened(folder.file_name().unwrap().to_str().unwrap());
+    each(names(SCRIPTED.map(|(name, _)| name), |name| !is_frozen(name)), |name| {
+        let project = opened(name);
         project.clk(&["replay", "--verify"]).exits(0);
         project.clk(&["replay", "--project"]).exits(0);
+        let folder = shelf().join(name);
         insta::with_settings!({ snapshot_path => folder, prepend_module_to_snapshot => false, omit_expression => true }, {
             insta::assert_snapshot!("postmortem", project.clk(&["replay"]).exits(0).stdout);
             insta::assert_snapshot!("projections", projections(&project));
         });
     });
+}
+
+/// Not `--verify`: a later kernel may decide otherwise, and must still take up the facts.
+#[test]
+fn a_run_in_each_past_format_is_read_rebuilt_and_finished() {
+    each(names([FROZEN], is_frozen), |name| {
+        let project = opened(name).sandbox("off");
+        project.clk(&["replay"]).exits(0).says("seal").says("refs/clk/");
+        project.clk(&["replay", "--into", "../rebuilt"]).exits(0);
+        fs::rename(project.root.join("../rebuilt/.git"), project.root.join(".git")).unwrap();
+        project.git(&["checkout", "--", "."]);
+        project.model.script(story::reply);
+        project.clk(&["resume"]).exits(0);
+        assert_eq!([project.committed("tally.txt"), project.committed("cost.txt")], ["zero\none\nsealed", "5"]);
+        assert!(project.model.calls().iter().all(|call| call.stage == "ralph-2"), "a logged reply was bought again");
+    });
+}
+
+#[test]
+fn a_real_models_run_ended_done_and_rebuilds_the_commit_that_passed() {
+    let project = opened(REAL);
+    assert_eq!(project.run_status(), "done");
+    let events = project.events();
+    let models: BTreeSet<_> = outcomes(&events, "composed")
+        .map(|event| event["data"]["outcome"]["composed"]["model"]["provider"].as_str())
+        .collect();
+    assert_eq!(models, [Some("ollama")].into());
+    project.clk(&["replay", "--project"]).exits(0);
+    project.clk(&["replay", "--into", "../rebuilt"]).exits(0);
+    let head = project.git(&["-C", "../rebuilt", "rev-parse", "--short=7", "HEAD"]);
+    assert!(project.text(".clk/state/done.md").contains(&head));
 }
 
 #[test]
@@ -65,23 +123,43 @@ fn the_watchdog_would_have_cut_the_incident_short() {
 #[test]
 #[ignore = "rewrites replay/: run scripts/record-replays"]
 fn record() {
-    let scripts = [
-        ("clean-build", clean_build as fn(&Project)),
-        ("recovery", recovery),
-        ("crash-and-resume", crash_and_resume),
-        ("ralph", ralph),
-        ("autoresearch", autoresearch),
-        ("incident", incident),
-    ];
-    each(scripts, |(name, play)| {
+    let frozen = Some((FROZEN, unfinished_story as Script)).filter(|_| !shelf().join(FROZEN).exists());
+    each(SCRIPTED.into_iter().chain(frozen), |(name, play)| {
         let project = Project::empty().set("CLK_PROJECT_NAME", name);
         play(&project);
-        let (events, scratch) = (project.clk(&["replay", "--json"]).stdout, project.root.parent().unwrap());
-        assert!(!events.contains(scratch.to_str().unwrap()) && !events.contains(env!("CARGO_MANIFEST_DIR")));
-        redb::Database::open(project.log()).unwrap().compact(redb::CompactionMode::Maximum).unwrap();
-        fs::create_dir_all(shelf().join(name)).unwrap();
-        fs::copy(project.log(), shelf().join(name).join("events.redb")).unwrap();
+        shelve(&project, &project.log(), name);
     });
+}
+
+#[test]
+#[ignore = "rewrites replay/: run scripts/record-replays --add"]
+fn add() {
+    let [name, log] = ["RECORDING_NAME", "RECORDING_LOG"].map(|variable| env::var(variable).unwrap());
+    assert!(!is_frozen(&name), "a frozen log is never replaced");
+    let project = Project::empty();
+    project.put("given.redb", fs::read(log).unwrap());
+    shelve(&project, &project.root.join("given.redb"), &name);
+}
+
+/// Puts a log in `replay/`, compacted, unless it names a folder of this machine.
+fn shelve(project: &Project, log: &Path, name: &str) {
+    let events = project.clk(&["replay", log.to_str().unwrap(), "--json"]).exits(0).stdout;
+    for folder in [project.root.parent().unwrap(), Path::new(env!("CARGO_MANIFEST_DIR")), &env::home_dir().unwrap()] {
+        assert!(!events.contains(&format!("{}/", folder.display())), "{name} names {}", folder.display());
+    }
+    redb::Database::open(log).unwrap().compact(redb::CompactionMode::Maximum).unwrap();
+    fs::create_dir_all(shelf().join(name)).unwrap();
+    fs::copy(log, shelf().join(name).join("events.redb")).unwrap();
+}
+
+/// Killed during its last call.
+fn unfinished_story(project: &Project) {
+    project.put("tally.txt", "zero\n");
+    project.put("cost.txt", "9\n");
+    project.model.script(|call| if call.stage == "ralph-2" { SILENCE.into() } else { story::reply(call) });
+    let running = project.start(story::RUN);
+    wait_until("the last call", || project.model.calls().iter().any(|call| call.stage == "ralph-2"));
+    running.kill();
 }
 
 fn clean_build(project: &Project) {
@@ -113,7 +191,7 @@ fn recovery(project: &Project) {
         _ => write("total.sh", "awk -F, '{ sum += $2 } END { print sum }' prices.csv"),
     });
     let stage = json!({ "id": "total", "objective": "Write total.sh, which adds up the prices.", "validation": "sh total.sh | grep -x 7" });
-    project.clk(&project.workflow(json!([stage]), &[])).exits(0);
+    project.clk(&about("Add up the prices", project.workflow(json!([stage]), &[]))).exits(0);
 }
 
 fn crash_and_resume(project: &Project) {
@@ -122,7 +200,7 @@ fn crash_and_resume(project: &Project) {
         "s1" => append("steps.txt", "first") + &run(build) + DONE,
         _ => append("steps.txt", "second"),
     });
-    let running = project.start(&project.workflow(chain(2), &[]));
+    let running = project.start(&about("Take two steps and build once", project.workflow(chain(2), &[])));
     wait_until("the build", || fs::read(project.root.join("build.txt")).is_ok_and(|built| !built.is_empty()));
     running.kill();
     project.put("../go", "");
@@ -186,7 +264,9 @@ fn incident(project: &Project) {
         { "id": "report", "objective": "Write report.md.", "depends_on": ["outline"] },
         { "id": "summary", "objective": "Write summary.md.", "depends_on": ["report"] },
     ]);
-    let running = project.start(&project.workflow(stages, &["--set", "watchdog.enabled=false"]));
+    // Every prompt is logged with the talk that fits it, so a small window makes a small log.
+    let settings = ["--set", "watchdog.enabled=false", "--set", "providers.openai.context_tokens=2048"];
+    let running = project.start(&about("Write the quarterly report", project.workflow(stages, &settings)));
     wait_until("the last round", || project.model.calls().len() > 2 * ROUNDS);
     project.clk(&["stop"]).exits(0);
     running.wait().exits(130);

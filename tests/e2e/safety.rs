@@ -14,10 +14,7 @@ fn secrets_reach_no_prompt_log_projection_or_commit() {
         append("deploy.sh", "echo done"),
         format!("DECISION: Use {password}\n{}", write("a.txt", "a")),
     ]);
-    let mut command = project.one_stage(&[]);
-    let idea = format!("Deploy with {KEY}");
-    command[3] = &idea;
-    let mut seen = project.clk(&command).exits(0).text();
+    let mut seen = project.clk(&about(&format!("Deploy with {KEY}"), project.one_stage(&[]))).exits(0).text();
     assert_eq!(project.tracked(), ["a.txt"]);
     project.clk(&["replay", "--html", ".clk/page.html"]).exits(0);
     seen.extend(project.model.calls().into_iter().map(|call| call.prompt));

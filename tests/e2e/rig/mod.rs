@@ -18,6 +18,7 @@ use serde_json::{Value, json};
 use tempfile::TempDir;
 
 pub const KEY: &str = "sk-e2e-6b1d40c97a35f8e2d7c4";
+const IDEA: &str = "Do the work";
 const PATH: &str = "/usr/bin:/bin:/usr/local/bin";
 
 pub struct Project {
@@ -100,7 +101,7 @@ impl Project {
     /// Saves a workflow, and returns the arguments that run it with these flags.
     pub fn workflow<'a>(&self, stages: Value, flags: &[&'a str]) -> Vec<&'a str> {
         self.put("../flow.yaml", json!({ "stages": stages }).to_string());
-        [&["run", "--workflow", "../flow.yaml", "Do the work"], flags].concat()
+        [&["run", "--workflow", "../flow.yaml", IDEA], flags].concat()
     }
 
     pub fn one_stage<'a>(&self, flags: &[&'a str]) -> Vec<&'a str> {
@@ -209,6 +210,11 @@ impl Project {
         let processes = fs::read_dir("/proc").into_iter().flatten().flatten();
         processes.filter(|entry| fs::read_link(entry.path().join("cwd")).is_ok_and(|cwd| cwd == self.root)).count()
     }
+}
+
+/// The arguments of [`Project::workflow`], with another idea.
+pub fn about<'a>(idea: &'a str, arguments: Vec<&'a str>) -> Vec<&'a str> {
+    arguments.into_iter().map(|argument| if argument == IDEA { idea } else { argument }).collect()
 }
 
 /// Stages `s1` to `sN`, each after the one before.
