@@ -5,7 +5,7 @@ mod limits;
 #[cfg(test)]
 mod tests;
 
-use std::cell::Cell;
+use std::{cell::Cell, collections::BTreeSet};
 
 use serde::de::DeserializeSeed;
 use serde_yaml::Value;
@@ -19,7 +19,7 @@ pub const MAX_WORKFLOW_BYTES: usize = 4 << 20;
 pub const MAX_STAGES: usize = 20_000;
 const MAX_NAME_CHARS: usize = 80;
 const MAX_DEPTH: usize = 128;
-const UNSUPPORTED_KEYS: [&str; 6] = ["commit", "phase", "rounds", "careful", "refine", "metadata"];
+const STAGE_KEYS: &[&str] = &["id", "agent", "objective", "depends_on", "validation", "inputs", "outputs", "isolation"];
 
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
 pub enum WorkflowError {
@@ -85,12 +85,13 @@ pub fn render(workflow: &Workflow) -> String {
     serde_yaml::to_string(workflow).unwrap_or_default()
 }
 
-/// The stage keys in `yaml` that are accepted but have no effect, each once.
+/// The stage keys in `yaml` that have no effect, each once. One may be a misspelt `validation`.
 pub fn unsupported_keys(yaml: &str) -> Vec<String> {
     let document = load(yaml).unwrap_or_default();
     let stages = Keys { value: &document, owner: String::new() }.items("stages");
-    let is_used = |key: &&str| stages.iter().any(|stage| lookup(stage, key).is_some());
-    UNSUPPORTED_KEYS.into_iter().filter(is_used).map(String::from).collect()
+    let used = stages.iter().filter_map(Value::as_mapping).flatten().filter(|(_, value)| !value.is_null());
+    let unknown = used.filter(|(name, _)| !STAGE_KEYS.iter().any(|key| is_key(name, key)));
+    BTreeSet::from_iter(unknown.filter_map(|(name, _)| Some(headline(name.as_str()?, 40)))).into_iter().collect()
 }
 
 fn load(yaml: &str) -> Result<Value, WorkflowError> {
@@ -162,10 +163,14 @@ fn file_stem(name: &str) -> Option<String> {
     Some(stem.trim_matches(['_', '-']).to_owned()).filter(|stem| !stem.is_empty())
 }
 
-/// A key in any letter case. A null value counts as absent.
+/// In any letter case.
+fn is_key(name: &Value, key: &str) -> bool {
+    name.as_str().is_some_and(|name| name.replace('-', "_").eq_ignore_ascii_case(key))
+}
+
+/// A null value counts as absent.
 fn lookup<'a>(mapping: &'a Value, key: &str) -> Option<&'a Value> {
-    let is_key = |name: &Value| name.as_str().is_some_and(|name| name.replace('-', "_").eq_ignore_ascii_case(key));
-    mapping.as_mapping()?.iter().find(|(name, value)| is_key(name) && !value.is_null()).map(|(_, value)| value)
+    mapping.as_mapping()?.iter().find(|(name, value)| is_key(name, key) && !value.is_null()).map(|(_, value)| value)
 }
 
 /// A mapping, and how an error names it.

@@ -11,7 +11,7 @@ fn loose_yaml_is_read_and_rendered_back() {
     assert_eq!((&*workflow.name, &*first.agent, first.validation.as_deref()), ("my_flow", "data_smith", Some("true")));
     assert_eq!((&*second.id, &*second.agent, &*second.depends_on[0]), ("wrap_up", "engineer", "1"));
     assert_eq!(parse(&render(&workflow), "y"), Ok(workflow));
-    assert_eq!(unsupported_keys(yaml), ["rounds"]);
+    assert_eq!(unsupported_keys(yaml), ["colour", "rounds"]);
     assert_eq!(&*parse(r#"{"description": "\ud83d\ude00"}"#, "x").unwrap().description, "😀");
     assert_eq!(&*parse("d: &d {agent: qa}\nstages: [{<<: *d}]", "x").unwrap().stages[0].id, "qa");
 }
