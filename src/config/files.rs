@@ -43,6 +43,10 @@ pub fn user_folder(env: &Env) -> Result<PathBuf> {
 /// Empty for what is not a file: `.env` is also a common name for a Python environment.
 fn text(path: &Path) -> io::Result<String> {
     let bytes = if path.is_file() { fs::read(path)? } else { Vec::new() };
+    // UTF-16, which Windows PowerShell writes, would read as lines that are all another program's.
+    if bytes.contains(&0) {
+        return Err(io::Error::other("it is not UTF-8 text"));
+    }
     Ok(String::from_utf8_lossy(&bytes).trim_start_matches('\u{feff}').to_owned())
 }
 

@@ -146,6 +146,13 @@ fn the_originals_files_and_other_programs_lines_load() {
 }
 
 #[test]
+fn a_dotenv_in_utf_16_is_not_passed_over_in_silence() {
+    let wide: String = "CLK_BUDGET_MAX_COST=5\n".chars().flat_map(|c| [c, '\0']).collect();
+    let warnings = place(&[(DOTENV, &wide)], &[]).load(&[]).warnings;
+    assert!(matches!(&warnings[..], [warning] if warning.contains("not UTF-8")), "{warnings:?}");
+}
+
+#[test]
 fn a_projects_risky_values_wait_for_confirmation() {
     for (path, content) in [
         (DOTENV, "CLK_OPENAI_ENDPOINT=http://127.0.0.1:1/v1"),
