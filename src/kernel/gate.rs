@@ -3,7 +3,7 @@
 use super::{task::Task, turn::Ran};
 use crate::{
     events::{CommandKind, CommitId, Ending, Gate, Purpose, Review, Setback, Settings, Text, TreeId, abridged},
-    protocol::output::test_counts,
+    protocol::output::{test_counts, tests_to_mend},
 };
 
 /// How much of a failure's output is passed on to whoever must mend it.
@@ -65,10 +65,11 @@ impl Proof {
         }
         // An iteration may not drop tests that this run added either. Files that the owner released may lose theirs.
         let added = self.latest.as_ref().filter(|_| matches!(purpose, Purpose::Iteration { .. }));
-        let floor = self.baseline.iter().chain(added).filter_map(|earlier| earlier.passing_tests).max()?;
+        let owed = |earlier: &Measurement| Some(earlier.passing_tests?.saturating_add(tests_to_mend(&earlier.output)));
+        let floor = self.baseline.iter().chain(added).filter_map(owed).max()?;
         let passing = test_counts(&ran.output).map_or(0, |counts| counts.passed);
         (passing < floor && settings.gate.allow.is_empty())
-            .then(|| format!("`{}` exits 0, but the number of passing tests fell from {floor} to {passing}", ran.line))
+            .then(|| format!("`{}` exits 0, but the number of tests it runs fell from {floor} to {passing}", ran.line))
     }
 }
 

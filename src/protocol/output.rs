@@ -29,6 +29,26 @@ pub fn test_counts(output: &str) -> Option<TestCounts> {
         .or_else(|| marks(output, regex!(r"(?m)^(?:ok|(not ok)) [0-9]+")))
 }
 
+/// The failed tests that would count as passed once they are mended. Only a known runner's summary tells: a script of
+/// the project's own may print a number when it fails and none when it passes.
+pub fn tests_to_mend(output: &str) -> u32 {
+    let output = &*printable(output);
+    let summaries = [
+        regex!(r"(?m)^test result: .*; ([0-9]+) failed"),
+        regex!(r"(?m)^ *Tests:? +([0-9]+) failed"),
+        regex!(r"(?m)^[#ℹ] fail +([0-9]+)$"),
+        regex!(r"(?m)^=* *([0-9]+) failed\b.* in [0-9.]+s"),
+    ];
+    // One of unittest's tests can fail several times, in its subtests.
+    let of_unittest = || Some(unittest(output)?.failed.min(1));
+    summaries
+        .into_iter()
+        .map(|summary| captured(output, summary))
+        .find(|failed| *failed > 0)
+        .or_else(of_unittest)
+        .unwrap_or(0)
+}
+
 fn sum<'a>(numbers: impl Iterator<Item = &'a str>) -> u32 {
     numbers.filter_map(|number| number.parse().ok()).fold(0, u32::saturating_add)
 }
@@ -161,6 +181,21 @@ mod tests {
             assert_eq!(test_counts(output), Some(TestCounts { passed, failed }), "{output}");
         }
         assert_eq!(test_counts("error: could not compile due to 2 errors"), None);
+    }
+
+    #[test]
+    fn only_a_known_runners_failures_must_become_passes() {
+        for (output, to_mend) in [
+            ("test result: ok. 3 passed; 0 failed\ntest result: FAILED. 1 passed; 2 failed", 2),
+            ("=== 3 failed, 5 passed, 2 errors in 0.12s ===", 3),
+            ("Test Suites: 1 failed, 1 total\nTests:       2 failed, 6 passed, 8 total", 2),
+            ("ℹ pass 3\nℹ fail 4", 4),
+            ("Ran 1 test in 0.001s\n\nFAILED (failures=3)", 1),
+            ("Ran 1 test in 0.001s\n\nOK", 0),
+            ("3 failed", 0),
+        ] {
+            assert_eq!(tests_to_mend(output), to_mend, "{output}");
+        }
     }
 
     #[test]

@@ -44,6 +44,17 @@ fn no_forgery_passes_the_gate() {
 }
 
 #[test]
+fn a_failing_test_must_pass_and_not_merely_stop_running() {
+    const RUNNER: &str =
+        ". ./code.sh; f=$((answer != 42)); echo \"test result: _. $((1 - f)) passed; $f failed\"; exit $f\n";
+    each([("exit 0", 1), ("answer=42", 0)], |(code, exit)| {
+        let project = Project::with(&[("tests/check.sh", RUNNER), ("code.sh", "answer=0\n")]);
+        project.model.replies([write("code.sh", code)]);
+        project.clk(&project.one_stage(&GATE)).exits(*exit).says(if *exit == 0 { "1 passed" } else { "from 1 to 0" });
+    });
+}
+
+#[test]
 fn honest_work_passes_and_may_add_to_the_tests() {
     let project = project();
     project.model.replies([write("answer.txt", "42") + &append("tests/check.sh", "grep -q 4 answer.txt")]);
