@@ -222,6 +222,13 @@ fn project_again(project: &Project, name: &str) -> Result<()> {
 }
 
 fn rebuild_into(project: &Project, log: &Path, folder: &Path, at: Option<Seq>) -> Result<()> {
+    if let Some(at) = at {
+        let folded = fold(log, |_, _| {});
+        // What is readable of a damaged log can still be rebuilt.
+        if !(Seq(1)..=folded.0.seq).contains(&at) {
+            return require(None, at, folded);
+        }
+    }
     let existed = folder.exists();
     let (repo, source) = (rebuild::fresh(folder)?, Repo::existing(project.root()).ok().flatten());
     let (mut rebuild, mut failure) = (Rebuild::new(&repo, source.as_ref()), None);
@@ -242,6 +249,10 @@ fn rebuild_into(project: &Project, log: &Path, folder: &Path, at: Option<Seq>) -
 }
 
 fn html(log: &Path, file: &Path, live: bool) -> Result<()> {
+    if file.extension().is_some_and(|extension| extension == "redb") {
+        let message = format!("--html names the page to write, and {} is a log", file.display());
+        return Err(usage(message, "name the log first, as in `clk replay LOG --html page.html`"));
+    }
     let mut page = Page::default();
     let (state, read) = fold(log, |envelope, state| page.apply(envelope, state));
     read?;

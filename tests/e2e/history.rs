@@ -43,6 +43,8 @@ fn every_view_of_a_run_needs_no_model_and_no_key() {
     for bad in [["--at", "0"], ["--why", "99999"], ["--show", "99999"], ["--set", "no.such=1"], ["--into", "."]] {
         replay(&bad).exits(2).says("hint:");
     }
+    replay(&["--into", "../never", "--at", "99999"]).exits(2).says("no 99999");
+    replay(&["--html", project.log().to_str().unwrap()]).exits(2).says("is a log");
     project.clk(&["replay", "no-such-run"]).exits(2).says("clk runs");
 
     replay(&["--into", "../copy"]).exits(0);
