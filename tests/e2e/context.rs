@@ -47,18 +47,19 @@ fn a_long_conversation_keeps_its_beginning_and_stays_within_the_window() {
 
 #[test]
 fn what_is_too_large_is_refused_under_a_memory_cap() {
+    const MEMORY_CAP: &str = "-d 524288";
     let project = Project::with(&[]);
     let aliases = (1..12).map(|n| format!("a{n}: &a{n} [{}]\n", vec![format!("*a{}", n - 1); 9].join(", ")));
     let bomb = format!("a0: &a0 [words]\n{}stages: *a11\n", String::from_iter(aliases));
     for workflow in [bomb, format!("stages: {}", "[".repeat(200_000)), format!("name: {}", "x".repeat(5 << 20))] {
         project.put("../large.yaml", workflow);
-        project.clk_in_512_mib(&["run", "--workflow", "../large.yaml"]).exits(2).says("large.yaml");
+        project.clk_limited(MEMORY_CAP, &["run", "--workflow", "../large.yaml"]).exits(2).says("large.yaml");
     }
     project.clk(&["run", &"word ".repeat(21_000)]).exits(2).says("100");
 
     let files = String::from_iter((0..26).map(|n| write(&n.to_string(), "x")));
     let huge = run("dd if=/dev/null of=huge bs=1048576 seek=4096") + &read("huge");
     project.model.replies([write("long", &"x".repeat(3 << 20)), files, huge, write("a.txt", "a")]);
-    project.clk_in_512_mib(&project.one_stage(&[])).exits(0).says("2 MiB").says("25").says("16 MiB");
+    project.clk_limited(MEMORY_CAP, &project.one_stage(&[])).exits(0).says("2 MiB").says("25").says("16 MiB");
     assert_eq!(project.tracked(), ["a.txt"]);
 }

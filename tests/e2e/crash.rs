@@ -95,6 +95,16 @@ fn a_full_disk_halts_the_run_until_it_is_resumed() {
 }
 
 #[test]
+fn a_write_to_the_log_that_really_fails_halts_the_run_until_it_is_resumed() {
+    let project = Project::empty();
+    project.model.script(|call| run(&format!("head -c 500000 /dev/urandom > {}", call.stage)) + DONE);
+    project.clk_limited("-f 4000", &project.workflow(chain(8), &[])).exits(1).says("the run's log").says("clk resume");
+    project.clk(&["resume"]).exits(0);
+    assert_eq!((project.tracked().len(), project.model.calls().len(), &*project.status()), (8, 8, ""));
+    project.assert_log_is_the_truth();
+}
+
+#[test]
 fn an_actor_that_panics_is_restarted() {
     let places = ["journal", "appended", "conductor", "watchdog", "projector", "courier", "prompter", "applier"];
     let more = ["committer", "chief", "clerk", "file written", "branch moved", "command ran", "file reverted"];

@@ -1,4 +1,6 @@
 //! The real binary and real git, against a scripted model on loopback.
+//!
+//! The crash tests need the fault points, which a `--release` build does not have.
 
 #![expect(clippy::unwrap_used, reason = "a helper that fails is a test that fails")]
 

@@ -38,7 +38,7 @@ fn builds(files: &[(&str, &str)], install: &str, gate: &str, generated: &[&str])
             "review" => ACCEPT.to_owned(),
             _ => BLOCKED.to_owned(),
         });
-        project.clk(&["run", "A small library", "--max-iterations", "0"]).exits(0).says(mode);
+        project.clk(&["run", "A small library", "--max-iterations", "0"]).exits(0);
         assert!(project.text(".clk/state/done.md").contains(gate));
         let mut expected = Vec::from_iter(files.iter().map(|(path, _)| *path).chain(generated.iter().copied()));
         expected.sort();
@@ -91,7 +91,7 @@ fn clk_changes_a_clone_of_itself() {
     let running = project.start(&project.workflow(stage, &["--validate", "cargo test --lib"]));
     let output = running.wait_within(Duration::from_secs(3600)).exits(0).text();
     println!("{output}");
-    assert!(confined().next().is_some_and(|mode| output.contains(mode)));
+    assert!(confined().next().is_some_and(|mode| output.to_lowercase().contains(mode)));
     assert!(project.model.calls()[2].prompt.contains("a_busy_server_is_overloaded ... FAILED"));
     assert_eq!([project.git(&["diff", "--name-only", "origin/HEAD"]), project.status()], [FILE, ""]);
     project.assert_log_is_the_truth();

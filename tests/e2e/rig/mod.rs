@@ -86,10 +86,11 @@ impl Project {
         self.start(args).wait()
     }
 
+    /// `limit` is for the shell's `ulimit`.
     #[track_caller]
-    pub fn clk_in_512_mib(&self, args: &[&str]) -> Ended {
-        let capped = ["-c", "ulimit -d 524288 && exec \"$0\" \"$@\"", env!("CARGO_BIN_EXE_clk")];
-        Running::spawn(self.command("sh"), |sh| sh.args(capped).args(args)).wait()
+    pub fn clk_limited(&self, limit: &str, args: &[&str]) -> Ended {
+        let script = format!("trap '' XFSZ; ulimit {limit} && exec \"$0\" \"$@\"");
+        Running::spawn(self.command("sh"), |sh| sh.args(["-c", &script, env!("CARGO_BIN_EXE_clk")]).args(args)).wait()
     }
 
     /// See `src/faults.rs`.
