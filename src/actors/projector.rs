@@ -181,7 +181,8 @@ impl<'a> Rebuild<'a> {
 
 fn put(layout: &Layout, path: &str, content: &[u8]) -> Result<()> {
     if fs::read(layout.path(path)).is_ok_and(|found| found == content) {
-        return Ok(());
+        // A crash may have cut short a write that would have changed nothing.
+        return Ok(files::remove(&layout.path(path).with_file_name(files::TEMPORARY))?);
     }
     write(layout, &Update { path: path.to_owned(), action: FileOp::Put(content.into()) })
 }

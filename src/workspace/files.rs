@@ -16,7 +16,7 @@ use crate::events::{Change, File, FileMode, RelPath, Time};
 /// The largest file that agents can read or change, and that the log holds.
 pub const MAX_FILE_BYTES: u64 = 16 << 20;
 /// Always the same name, so that a redo replaces what a crash left behind.
-pub(super) const TEMPORARY: &str = ".clk-tmp";
+pub const TEMPORARY: &str = ".clk-tmp";
 
 /// As for git, nothing is behind a link: what lies there has another path, perhaps outside the project.
 fn is_behind_link(root: &Path, path: &RelPath) -> bool {

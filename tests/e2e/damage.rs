@@ -84,6 +84,16 @@ fn a_lock_left_in_git_by_any_killed_command_is_cleared_and_the_owners_is_not() {
 }
 
 #[test]
+fn a_half_written_projection_is_cleared_though_the_whole_one_is_right() {
+    let project = Project::empty();
+    project.model.replies([write("a.txt", "a")]);
+    project.clk(&project.one_stage(&[])).exits(0);
+    project.put(".clk/state/.clk-tmp", "half");
+    project.clk(&["resume"]).exits(0);
+    assert!(!project.has(".clk/state/.clk-tmp"));
+}
+
+#[test]
 fn a_damaged_log_is_never_a_panic_or_a_shorter_history() {
     let project = Project::empty();
     project.model.script(|call| write(&format!("{}.txt", call.stage), "x"));
