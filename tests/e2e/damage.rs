@@ -21,7 +21,8 @@ fn lose_objects(project: &Project) -> Vec<String> {
 
 #[test]
 fn the_log_repairs_git_after_a_power_cut() {
-    let harms: [(&str, fn(&Project)); 9] = [
+    type Harm = fn(&Project);
+    let harms: [(&str, Harm); 9] = [
         ("ref moved back", |project| drop(project.git(&["update-ref", "HEAD", "HEAD~2"]))),
         ("all moved back", |project| drop(project.git(&["reset", "-q", "--keep", "HEAD~1"]))),
         ("ref emptied", |project| project.put(&branch_file(project), "")),

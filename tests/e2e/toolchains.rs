@@ -80,6 +80,7 @@ fn clk_changes_a_clone_of_itself() {
     let cargo_home = env::var("CARGO_HOME").unwrap_or_else(|_| format!("{}/.cargo", env::var("HOME").unwrap()));
     let project = with_tools(Project::empty(), "auto").set("CARGO_TARGET_DIR", &target).set("CARGO_HOME", &cargo_home);
     project.git(&["clone", "-q", env!("CARGO_MANIFEST_DIR"), "."]);
+    let start = project.git(&["rev-parse", "HEAD"]);
     let test = "\n#[test]\nfn a_busy_server_is_overloaded() {\n    \
         assert_eq!(classify(&ProviderName::new(\"any\"), None, \"server is busy\", None).kind, FailureKind::Overload);\n}";
     project.model.replies([
@@ -93,6 +94,6 @@ fn clk_changes_a_clone_of_itself() {
     println!("{output}");
     assert!(confined().next().is_some_and(|mode| output.to_lowercase().contains(mode)));
     assert!(project.model.calls()[2].prompt.contains("a_busy_server_is_overloaded ... FAILED"));
-    assert_eq!([project.git(&["diff", "--name-only", "origin/HEAD"]), project.status()], [FILE, ""]);
+    assert_eq!([project.git(&["diff", "--name-only", &start]), project.status()], [FILE, ""]);
     project.assert_log_is_the_truth();
 }

@@ -86,7 +86,7 @@ impl Page {
             ("files", words::grouped(files.len() as u64)),
             ("model calls", words::grouped(total.calls.into())),
             ("tokens", words::grouped(total.tokens)),
-            ("cost", words::cost(&total)),
+            ("cost", words::cost(total)),
             ("time", duration(state.ledger.active_ms)),
         ];
         figures.map(|(name, value)| format!("<div><dt>{name}</dt><dd>{value}</dd></div>")).concat()
