@@ -6,6 +6,7 @@ use tokio::task::block_in_place;
 use super::{
     approvals::Approvals,
     executor,
+    handle::Handle,
     member::{Context, Delivery, Member},
     stamp,
 };
@@ -22,7 +23,7 @@ use crate::{
 
 #[derive(Default)]
 pub(super) struct Applier {
-    repo: Option<Repo>,
+    repo: Handle,
     approvals: Approvals,
 }
 
@@ -30,10 +31,9 @@ impl Member for Applier {
     fn perform(&mut self, cx: &mut Context, request: &Open, delivery: Delivery) -> Result<Option<Outcome>> {
         let (resources, state) = (cx.resources.clone(), &cx.state);
         let worktree = resources.worktree(state, &request.id.task);
-        let (layout, branch, repo) = match (&worktree, &mut self.repo) {
-            (Some(worktree), _) => (&worktree.layout, &worktree.reference, &worktree.open()?),
-            (None, Some(repo)) => (&resources.layout, &state.branch, &*repo),
-            (None, none) => (&resources.layout, &state.branch, &*none.insert(Repo::open(&resources.layout.root)?)),
+        let (layout, branch, repo) = match &worktree {
+            Some(worktree) => (&worktree.layout, &worktree.reference, &worktree.open()?),
+            None => (&resources.layout, &state.branch, self.repo.get(|| Repo::open(&resources.layout.root))?),
         };
         let (root, guard) = (&layout.root, || resources.guard(state, branch));
         if !matches!(request.effect, Effect::Read { .. } | Effect::Search { .. }) {

@@ -3,6 +3,7 @@
 use anyhow::{Context as _, Result};
 
 use super::{
+    handle::Handle,
     member::{Context, Delivery, Member},
     stamp,
 };
@@ -19,16 +20,13 @@ use crate::{
 
 #[derive(Default)]
 pub(super) struct Committer {
-    repo: Option<Repo>,
+    repo: Handle,
 }
 
 impl Member for Committer {
     fn perform(&mut self, cx: &mut Context, request: &Open, delivery: Delivery) -> Result<Option<Outcome>> {
         let (resources, state) = (&cx.resources, &cx.state);
-        let repo = match &mut self.repo {
-            Some(repo) => repo,
-            none => none.insert(survey::init(&resources.layout)?),
-        };
+        let repo = self.repo.get(|| survey::init(&resources.layout))?;
         let stamp = stamp(state, request);
         if request.effect != Effect::Survey {
             repo.require_branch(&state.branch)?;

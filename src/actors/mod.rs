@@ -8,6 +8,7 @@ mod conductor;
 mod courier;
 pub mod edits;
 pub mod executor;
+mod handle;
 mod journal;
 mod member;
 pub mod projector;

@@ -116,23 +116,22 @@ pub fn require<T>(found: Option<T>, seq: Seq, (state, read): (State, Result<()>)
 }
 
 fn numbered(line: &Line) -> String {
-    format!("{:>5}  {}", line.seq, line.to_string().replace('\n', "\n       "))
+    let text = format!("{:>5}  {line}", line.seq);
+    if text.contains('\n') { text.replace('\n', "\n       ") } else { text }
 }
 
 fn postmortem(log: &Path, args: &Args, live: bool) -> Result<()> {
-    let (mut postmortem, mut narrator, mut timeline) = (Postmortem::default(), Narrator::default(), Vec::new());
+    let (mut postmortem, mut narrator, mut timeline) = (Postmortem::default(), Narrator::default(), String::new());
     let fits = |wanted: &Option<String>, actual: Option<&str>| {
         wanted.as_ref().is_none_or(|wanted| actual.is_some_and(|actual| actual.eq_ignore_ascii_case(wanted)))
     };
     let (state, read) = fold(log, |envelope, state| {
         postmortem.apply(envelope, state);
-        match narrator
-            .line(envelope, state)
-            .filter(|line| fits(&args.agent, line.agent.as_deref()) && fits(&args.stage, line.stage.as_deref()))
-        {
+        let line = if args.all || args.json { narrator.line(envelope, state) } else { narrator.news(envelope, state) };
+        match line.filter(|line| fits(&args.agent, line.agent.as_deref()) && fits(&args.stage, line.stage.as_deref())) {
             Some(_) if args.json => print_json(&json::line(envelope)),
-            Some(line) if args.all || line.level >= Level::Info => timeline.push(numbered(&line)),
-            _ => {}
+            Some(line) => timeline.extend([&numbered(&line), "\n"]),
+            None => {}
         }
     });
     if !args.json && state.seq > Seq(0) {
@@ -142,7 +141,7 @@ fn postmortem(log: &Path, args: &Args, live: bool) -> Result<()> {
         if args.agent.is_none() && args.stage.is_none() {
             print(format!("{}\n\nTimeline (times are UTC)", postmortem.report(&state, live).trim_end()));
         }
-        print(if timeline.is_empty() { "No event matches.".to_owned() } else { timeline.join("\n") });
+        print(if timeline.is_empty() { "No event matches." } else { &timeline });
     }
     read
 }

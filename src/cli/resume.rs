@@ -65,7 +65,7 @@ pub fn run(project: &Project, args: Args) -> Result<ExitCode> {
 pub fn report_finished(project: &Project, run: &RunId, flags: &RunFlags) -> Result<Over> {
     projector::restore(&project.layout)?.iter().for_each(|damage| warn(format!("warning: {damage}")));
     let mut screen = Screen::new(flags);
-    fold(&project.layout.log(run), |envelope, _| drop(screen.recall(envelope))).1?;
+    fold(&project.layout.log(run), |envelope, _| screen.recall(envelope)).1?;
     warn(format!("run {run} has finished already; `clk run --new \"IDEA\"` begins another"));
     Ok(Over(screen.close()))
 }

@@ -7,11 +7,7 @@ use crate::{
     actors::Batch,
     events::{Envelope, Event},
     kernel::State,
-    projections::{
-        json,
-        postmortem::Postmortem,
-        timeline::{Level, Line, Narrator},
-    },
+    projections::{json, postmortem::Postmortem, timeline::Narrator},
     workspace::sandbox::Sandbox,
 };
 
@@ -33,18 +29,22 @@ impl Screen {
     }
 
     /// Takes in an event from before this process, without showing it.
-    pub fn recall(&mut self, envelope: &Envelope) -> Option<Line> {
+    pub fn recall(&mut self, envelope: &Envelope) {
+        self.fold(envelope);
+        self.narrator.pass_over(envelope, &self.state);
+    }
+
+    fn fold(&mut self, envelope: &Envelope) {
         self.state.apply(envelope);
         self.postmortem.apply(envelope, &self.state);
-        self.narrator.line(envelope, &self.state)
     }
 
     pub fn show(&mut self, envelope: &Envelope) {
-        match self.recall(envelope) {
+        self.fold(envelope);
+        match self.narrator.news(envelope, &self.state) {
             _ if self.json => print_json(&json::line(envelope)),
             // The closing summary says that better.
-            _ if matches!(envelope.event, Event::RunEnded(_)) => {}
-            Some(line) if line.level >= Level::Info => print(line.to_string()),
+            Some(line) if !matches!(envelope.event, Event::RunEnded(_)) => print(line.to_string()),
             _ => {}
         }
     }

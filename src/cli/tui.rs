@@ -101,7 +101,7 @@ pub fn watch(project: &Project, mut pilot: Pilot, senses: &mut Senses) -> Result
     pilot.finished.iter().for_each(|finished| relay(&finished.stderr, warn));
     let Some(log) = pilot.log() else { return Ok(ExitCode::SUCCESS) };
     let mut screen = Screen::default();
-    fold(&log, |envelope, _| drop(screen.recall(envelope))).1?;
+    fold(&log, |envelope, _| screen.recall(envelope)).1?;
     let logged = screen.close().status().map_or(1, |status| status.exit_code());
     Ok(pilot.finished.map_or(logged, |finished| finished.code).into())
 }

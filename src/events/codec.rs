@@ -20,8 +20,8 @@ pub type Redact = Arc<dyn for<'a> Fn(&'a str) -> Cow<'a, str> + Send + Sync>;
 pub type Shelf = Rc<dyn Fn(Digest) -> Result<Bytes>>;
 
 #[derive(Serialize, Deserialize)]
-pub(super) enum Stowed {
-    Inline(Vec<u8>),
+pub(super) enum Stowed<'a> {
+    Inline(#[serde(borrow)] Cow<'a, [u8]>),
     Shelved(Digest),
 }
 
@@ -36,14 +36,14 @@ thread_local! {
     static SHELF: RefCell<Option<Shelf>> = const { RefCell::new(None) };
 }
 
-pub(super) fn stow_text(text: &str) -> Stowed {
+pub(super) fn stow_text(text: &str) -> Stowed<'static> {
     let clean = REDACT.with_borrow(|redact| redact.as_ref().map_or(Cow::Borrowed(text), |redact| redact(text)));
     stow(&Bytes::from(clean.as_bytes()))
 }
 
-pub(super) fn stow(bytes: &Bytes) -> Stowed {
+pub(super) fn stow(bytes: &Bytes) -> Stowed<'static> {
     if bytes.len() < SHELVED_FROM {
-        return Stowed::Inline(bytes.to_vec());
+        return Stowed::Inline(bytes.to_vec().into());
     }
     let digest = Digest::of(&**bytes);
     STOWED.with_borrow_mut(|stowed| stowed.insert(digest, bytes.clone()));
@@ -52,7 +52,7 @@ pub(super) fn stow(bytes: &Bytes) -> Stowed {
 
 pub(super) fn fetch(stowed: Stowed) -> Result<Bytes> {
     match stowed {
-        Stowed::Inline(bytes) => Ok(bytes.into()),
+        Stowed::Inline(bytes) => Ok(bytes.as_ref().into()),
         Stowed::Shelved(digest) => SHELF.with_borrow(Clone::clone).context("no shelf to fetch from")?(digest),
     }
 }
@@ -70,7 +70,7 @@ pub fn decode(record: &[u8], shelf: &Shelf) -> Result<Envelope> {
     let (checksum, body) = record.split_first_chunk().context("the record is cut short")?;
     ensure!(u32::from_le_bytes(*checksum) == crc32fast::hash(body), "its checksum does not match");
     SHELF.set(Some(shelf.clone()));
-    let decoded = bincode::serde::decode_from_slice(body, bincode::config::standard());
+    let decoded = bincode::serde::borrow_decode_from_slice(body, bincode::config::standard());
     SHELF.set(None);
     Ok(decoded.map_err(|error| anyhow!("{error}"))?.0)
 }

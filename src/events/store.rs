@@ -1,6 +1,8 @@
 //! One redb file per run: a table of checksummed records and a table of compressed payloads.
 
 use std::{
+    cell::RefCell,
+    collections::BTreeMap,
     fs,
     panic::{AssertUnwindSafe, catch_unwind},
     path::{Path, PathBuf},
@@ -15,7 +17,7 @@ use redb::{
 };
 
 use super::{
-    Digest, Envelope, Seq,
+    Bytes, Digest, Envelope, Seq,
     codec::{self, Encoded, Redact, Shelf},
 };
 
@@ -192,15 +194,31 @@ fn scan(
 }
 
 fn shelf(transaction: &ReadTransaction) -> Result<Shelf> {
+    /// Events that name the same payload are mostly close together, so a few recent ones are kept.
+    const RECENT_BYTES: usize = 1 << 20;
+    let (payloads, recent) = (transaction.open_table(PAYLOADS)?, RefCell::new((BTreeMap::new(), 0)));
+    Ok(Rc::new(move |digest: Digest| {
+        let (known, size) = &mut *recent.borrow_mut();
+        if let Some(bytes) = known.get(&digest) {
+            return Ok(Bytes::clone(bytes));
+        }
+        let stored = payloads.get(&digest.0)?.with_context(|| format!("payload {digest} is missing"))?;
+        let bytes = unpack(stored.value(), digest)?;
+        if *size > RECENT_BYTES {
+            (*known, *size) = Default::default();
+        }
+        *size += bytes.len();
+        known.insert(digest, bytes.clone());
+        Ok(bytes)
+    }))
+}
+
+fn unpack(stored: &[u8], digest: Digest) -> Result<Bytes> {
     /// LZ4 cannot compress better than this, so a larger claimed size is damage.
     const MAX_RATIO: usize = 256;
-    let payloads = transaction.open_table(PAYLOADS)?;
-    Ok(Rc::new(move |digest: Digest| {
-        let stored = payloads.get(&digest.0)?.with_context(|| format!("payload {digest} is missing"))?;
-        let (size, packed) = lz4_flex::block::uncompressed_size(stored.value())?;
-        match (size <= packed.len() * MAX_RATIO).then(|| lz4_flex::decompress(packed, size)) {
-            Some(Ok(bytes)) if Digest::of(&bytes) == digest => Ok(bytes.into()),
-            _ => bail!("payload {digest} does not match its hash"),
-        }
-    }))
+    let (size, packed) = lz4_flex::block::uncompressed_size(stored)?;
+    match (size <= packed.len() * MAX_RATIO).then(|| lz4_flex::decompress(packed, size)) {
+        Some(Ok(bytes)) if Digest::of(&bytes) == digest => Ok(bytes.into()),
+        _ => bail!("payload {digest} does not match its hash"),
+    }
 }

@@ -154,6 +154,8 @@ impl<'a> Round<'a> {
             self.request(task, effect);
         } else {
             self.say(task.last, Event::TaskEnded { task: task.id().clone(), ending: ending.clone() });
+            // The next in line need not wait for another sync.
+            self.tree_holder.take_if(|holder| holder == task.id());
         }
     }
 

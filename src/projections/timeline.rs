@@ -68,6 +68,27 @@ impl Narrator {
     pub fn line(&mut self, envelope: &Envelope, state: &State) -> Option<Line> {
         Some(narrate(envelope, state, self.recall.follow(envelope, state)))
     }
+
+    /// Only a line of Info or above.
+    pub fn news(&mut self, envelope: &Envelope, state: &State) -> Option<Line> {
+        news(envelope, state, self.recall.follow(envelope, state))
+    }
+
+    pub fn pass_over(&mut self, envelope: &Envelope, state: &State) {
+        self.recall.follow(envelope, state);
+    }
+}
+
+/// Most events are plumbing, and are not put into words at all.
+pub(super) fn news(envelope: &Envelope, state: &State, story: Option<&Story>) -> Option<Line> {
+    let is_plumbing = match &envelope.event {
+        Event::Requested { effect, .. } => !matches!(effect, Effect::Call(_) | Effect::Run(_)),
+        Event::Completed { outcome, .. } => {
+            matches!(outcome, Outcome::Composed(_) | Outcome::Planned(_) | Outcome::Written)
+        }
+        _ => false,
+    };
+    (!is_plumbing).then(|| narrate(envelope, state, story)).filter(|line| line.level >= Info)
 }
 
 pub(super) fn narrate(envelope: &Envelope, state: &State, story: Option<&Story>) -> Line {
@@ -233,7 +254,7 @@ fn requested(effect: &Effect, state: &State) -> Told {
 
 fn completed(outcome: &Outcome, state: &State, story: Option<&Story>) -> Told {
     let request = story.and_then(|story| story.request.as_ref());
-    let took = duration(story.map_or(0, |story| state.ledger.active_ms.saturating_sub(story.working_from_ms)));
+    let took = || duration(story.map_or(0, |story| state.ledger.active_ms.saturating_sub(story.working_from_ms)));
     match (outcome, request.map(|open| &open.effect)) {
         (Outcome::Surveyed(survey), _) => {
             let base = survey.base_branch.as_ref().map(|base| format!(", cut from {}", words::branch(base)));
@@ -244,7 +265,7 @@ fn completed(outcome: &Outcome, state: &State, story: Option<&Story>) -> Told {
         (Outcome::Composed(prompt), _) => {
             (Detail, format!("composed a prompt of about {} tokens", words::grouped(prompt.estimated_tokens())))
         }
-        (Outcome::Replied(reply), _) => replied(reply, &took, state, story),
+        (Outcome::Replied(reply), _) => replied(reply, &took(), state, story),
         (Outcome::CallFailed(failure), _) => call_failed(failure, state, story),
         (Outcome::Saw { .. }, Some(Effect::Search { pattern, .. })) => {
             (Info, format!("searched for `{}`", gist(pattern)))
@@ -261,7 +282,7 @@ fn completed(outcome: &Outcome, state: &State, story: Option<&Story>) -> Told {
         {
             (Info, format!("the proposed gate fails before the work ({}), as it should", report.exit))
         }
-        (Outcome::Ran(report), Some(Effect::Run(command))) => ran(command, report, &took, state),
+        (Outcome::Ran(report), Some(Effect::Run(command))) => ran(command, report, &took(), state),
         (Outcome::Ran(report), Some(Effect::Collect(_))) if !report.remarks.is_empty() => {
             (Notice, gist(&report.remarks[0]))
         }

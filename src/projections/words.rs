@@ -20,7 +20,8 @@ pub fn gist(text: &str) -> String {
 
 /// Later lines are indented, so that recorded text cannot pass for an entry of its own.
 pub fn hanging(text: &str, indent: usize) -> String {
-    printable(text).trim().replace('\n', &format!("\n{:indent$}", ""))
+    let text = printable(text);
+    if text.contains('\n') { text.trim().replace('\n', &format!("\n{:indent$}", "")) } else { text.trim().to_owned() }
 }
 
 /// `a, b, c and 12 more`.
@@ -42,7 +43,8 @@ pub fn grouped(number: u64) -> String {
 }
 
 pub fn clock(at: Time) -> String {
-    at.timestamp().strftime("%H:%M:%S").to_string()
+    let seconds = at.0 / 1000;
+    format!("{:02}:{:02}:{:02}", seconds / 3600 % 24, seconds / 60 % 60, seconds % 60)
 }
 
 pub fn date(at: Time) -> String {

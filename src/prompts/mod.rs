@@ -38,11 +38,16 @@ pub fn compose(state: &State, task: &Task, model: Model, root: &Path, index: &mu
     let window = (model.context_tokens.saturating_sub(model.max_output_tokens) * Prompt::BYTES_PER_TOKEN) as usize;
     let fixed: usize = messages.iter().map(|message| message.content.len()).sum();
     let room = ((window.min(MAX_PROMPT_BYTES) * 9 / 10).saturating_sub(fixed) >> (2 * task.shrink)).max(1500);
+    let mut closing = closing(state, task, style);
     let (opening, shown) = match &task.opening {
         Some(opening) => (opening.clone(), Vec::new()),
         None => {
-            let (text, shown) =
+            let (mut text, shown) =
                 Opening { state, task, root, style, room: (room / 2).min(MAX_OPENING_BYTES) }.write(index)?;
+            // The first turn's time stays in the opening, which the log then holds once.
+            if task.history.is_empty() && !state.watch.is_nudged(&task.assignment.exchange) {
+                text += &std::mem::take(&mut closing);
+            }
             (Text::from(text), shown)
         }
     };
@@ -53,7 +58,7 @@ pub fn compose(state: &State, task: &Task, model: Model, root: &Path, index: &mu
     }
     let mut turns = conversation(task, &opening, room.saturating_sub(opening.len()).max(room / 4));
     if let Some(last) = turns.last_mut() {
-        last.content = format!("{}{}", last.content, closing(state, task, style)).into();
+        last.content = format!("{}{closing}", last.content).into();
     }
     messages.extend(turns);
     Ok(Prompt { messages, opening, shown, model, afresh: false })

@@ -150,6 +150,9 @@ pub fn metric(output: &str, regex: Option<&str>) -> Result<f64, String> {
 
 /// `text` without escape sequences, control codes and bidirectional overrides. Newlines and tabs stay.
 pub fn printable(text: &str) -> Cow<'_, str> {
+    if text.bytes().all(|byte| matches!(byte, b' '..=b'~' | b'\n')) {
+        return text.into();
+    }
     let unprintable = regex!(
         r"(?x) (?:\x1b\[|\x9b) [0-?]* [\x20-/]* [@-~]
              | \x1b[\]PX^_] [^\x07\x1b\n]* (?:\x07|\x1b\\)

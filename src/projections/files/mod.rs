@@ -13,7 +13,7 @@ pub use roster::{parse_roster, roster_json};
 use super::{
     briefing::Bulletins,
     recall::{Recall, Story},
-    timeline::{self, Level},
+    timeline,
     words::hanging,
 };
 use crate::{
@@ -106,10 +106,9 @@ impl Files {
 }
 
 fn session_log(envelope: &Envelope, state: &State, story: Option<&Story>) -> Option<Update> {
-    let line = timeline::narrate(envelope, state, story);
+    let line = timeline::news(envelope, state, story)?;
     let text = match &envelope.event {
         Event::ErrorTraced { details, .. } => format!("{}\n{details}", line.text),
-        _ if line.level == Level::Detail => return None,
         _ => format!("{}  {}", line.speaker(), line.text),
     };
     Some(Update::append("logs/session.log", format!("{} {}\n", line.at, hanging(&text, 4))))
