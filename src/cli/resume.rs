@@ -7,7 +7,7 @@ use anyhow::Result;
 use super::{
     Project,
     flags::RunFlags,
-    project::{fold, state_of},
+    project::fold,
     screen::Screen,
     session::{Over, Session},
     warn,
@@ -43,10 +43,14 @@ pub fn run(project: &Project, args: Args) -> Result<ExitCode> {
     }
     let session = Session::open(project, &args.flags)?;
     let run = project.run(&args.run)?;
-    let state = state_of(&project.layout.log(&run))?;
+    let recalled = session.recall(&run)?;
+    let state = recalled.state();
     let cooling_ms = state.now.plus_ms(COOLING_OFF_MS).ms_since(now());
     match state.status() {
-        Some(status) if status.is_final() => report_finished(project, &run, &args.flags).map(|_| ExitCode::SUCCESS),
+        Some(status) if status.is_final() => {
+            drop(recalled);
+            report_finished(project, &run, &args.flags).map(|_| ExitCode::SUCCESS)
+        }
         Some(Status::LoopDetected)
             if state.settings.watchdog.stop_mode == Strictness::Hard && cooling_ms > 0 && !args.force =>
         {
@@ -55,9 +59,9 @@ pub fn run(project: &Project, args: Args) -> Result<ExitCode> {
                 duration(cooling_ms)
             ));
             warn("hint: read `clk replay last`, and then `clk resume --force` goes on at once");
-            Ok(Over(state).into())
+            Ok(Over(state.clone()).into())
         }
-        _ => Ok(session.resume(&run, Resumption::SignedOff, Vec::new())?.into()),
+        _ => Ok(session.go_on(recalled, Resumption::SignedOff, Vec::new())?.into()),
     }
 }
 

@@ -51,6 +51,21 @@ pub struct Session<'a> {
     signals: [Signal; 3],
 }
 
+/// A log that has been read, and is open for more.
+pub struct Recalled {
+    run: RunId,
+    store: Store,
+    screen: Screen,
+    versions: edits::Versions,
+    last_worked: Time,
+}
+
+impl Recalled {
+    pub fn state(&self) -> &State {
+        self.screen.state()
+    }
+}
+
 /// A run that has ended or paused.
 pub struct Over(pub State);
 
@@ -128,10 +143,8 @@ impl<'a> Session<'a> {
         self.drive(store, screen, sandbox)
     }
 
-    /// `said` is logged along with the resumption.
-    pub fn resume(self, run: &RunId, how: Resumption, said: Vec<Event>) -> Result<Over> {
-        let layout = &self.project.layout;
-        let store = Store::open(&layout.log(run), self.redactor()).map_err(advise)?;
+    pub fn recall(&self, run: &RunId) -> Result<Recalled> {
+        let store = Store::open(&self.project.layout.log(run), self.redactor()).map_err(advise)?;
         let (mut screen, mut versions) = (Screen::new(self.flags), edits::Versions::default());
         let mut last_worked = Time::default();
         store
@@ -144,7 +157,18 @@ impl<'a> Session<'a> {
                 versions.apply(&envelope);
             })
             .map_err(advise)?;
-        let state = screen.state().clone();
+        Ok(Recalled { run: run.clone(), store, screen, versions, last_worked })
+    }
+
+    /// `said` is logged along with the resumption.
+    pub fn resume(self, run: &RunId, how: Resumption, said: Vec<Event>) -> Result<Over> {
+        let recalled = self.recall(run)?;
+        self.go_on(recalled, how, said)
+    }
+
+    pub fn go_on(self, recalled: Recalled, how: Resumption, said: Vec<Event>) -> Result<Over> {
+        let Recalled { run, store, mut screen, versions, last_worked } = recalled;
+        let (layout, state) = (&self.project.layout, screen.state().clone());
         let settings = self.settings_for(&state)?;
         let mut edits = versions.edited_roles(layout, &state)?;
         edits.extend(versions.edited_workflow(layout, &state)?);
@@ -173,6 +197,7 @@ impl<'a> Session<'a> {
             .for_each(|envelope| screen.show(envelope));
         letters.iter().try_for_each(|letter| files::remove(letter))?;
         faults::point("resumed")?;
+        drop(state);
         self.drive(store, screen, sandbox)
     }
 

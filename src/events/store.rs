@@ -31,7 +31,7 @@ const FORMAT: &str = "format_version";
 /// Kept apart from the events, so that a log that lost its tail cannot pass for a shorter one.
 const LENGTH: &str = "length";
 
-const CACHE_BYTES: usize = 4 << 20;
+const CACHE_BYTES: usize = 1 << 20;
 /// How long to wait for another process that is repairing the file after a crash.
 const PATIENCE: (u32, Duration) = (250, Duration::from_millis(20));
 

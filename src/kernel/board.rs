@@ -1,6 +1,9 @@
 //! The workflow's stages and how far each has come.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    ops::Deref,
+};
 
 use super::task::Task;
 use crate::events::{
@@ -28,7 +31,7 @@ pub struct Board {
 
 #[derive(Clone, Debug, Default)]
 pub struct Card {
-    pub stage: Stage,
+    pub stage: SharedStage,
     pub progress: Progress,
     pub rework: Option<ReworkCause>,
     /// How its latest attempt ended.
@@ -47,6 +50,30 @@ pub struct Card {
     beyond_recovery: bool,
     dependents: Vec<usize>,
     unmet: usize,
+}
+
+/// A stage by its place in a workflow, which every actor's copy of the state shares.
+#[derive(Clone, Debug)]
+pub struct SharedStage(Json<Workflow>, usize);
+
+impl From<Stage> for SharedStage {
+    fn from(stage: Stage) -> Self {
+        Self(Workflow { stages: vec![stage], ..Workflow::default() }.into(), 0)
+    }
+}
+
+impl Default for SharedStage {
+    fn default() -> Self {
+        Stage::default().into()
+    }
+}
+
+impl Deref for SharedStage {
+    type Target = Stage;
+
+    fn deref(&self) -> &Stage {
+        &self.0.stages[self.1]
+    }
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -116,7 +143,7 @@ impl Board {
     /// Stages that the new workflow shares with the old keep their progress. New ones join `exchange`.
     pub(super) fn adopt(&mut self, workflow: &Json<Workflow>, origin: Origin, exchange: Option<&ExchangeId>, seq: Seq) {
         let mut old: BTreeMap<_, _> = self.cards.drain(..).map(|card| (card.stage.id.clone(), card)).collect();
-        for stage in &workflow.stages {
+        for (at, stage) in workflow.stages.iter().enumerate() {
             let fresh = || Card {
                 exchange: exchange.cloned(),
                 since: seq,
@@ -127,13 +154,13 @@ impl Board {
             if card.stage.validation.is_some() && card.stage.validation != stage.validation {
                 self.replaced.push(stage.id.clone());
             }
-            if card.stage != *stage
+            if *card.stage != *stage
                 && matches!(card.progress, Progress::Failed | Progress::Abandoned)
                 && !card.beyond_recovery
             {
                 card.progress = Progress::Pending;
             }
-            self.cards.push(Card { stage: stage.clone(), ..card });
+            self.cards.push(Card { stage: SharedStage(workflow.clone(), at), ..card });
         }
         self.replaced.extend(old.into_keys());
         self.workflow = Some(workflow.clone());
@@ -149,10 +176,11 @@ impl Board {
             .filter(|card| card.progress == Progress::Failed && card.setback() == Some(Setback::Veto))
         {
             (card.progress, card.exchange) = (Progress::Pending, None);
-            card.stage.depends_on.push(stage.id.clone());
+            let depends_on = card.stage.depends_on.iter().chain([&stage.id]).cloned().collect();
+            card.stage = Stage { depends_on, ..Stage::clone(&card.stage) }.into();
         }
         self.reworks.push(cause);
-        self.cards.push(Card { stage: stage.clone(), rework: Some(cause), since: seq, ..Card::default() });
+        self.cards.push(Card { stage: stage.clone().into(), rework: Some(cause), since: seq, ..Card::default() });
         self.link();
     }
 

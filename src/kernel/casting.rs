@@ -157,7 +157,7 @@ impl Ruling<'_> {
                 stage.id, stage.agent
             ));
         }
-        let unchanged = |stage: &Stage| self.state.board.card(&stage.id).is_some_and(|card| card.stage == *stage);
+        let unchanged = |stage: &Stage| self.state.board.card(&stage.id).is_some_and(|card| *card.stage == *stage);
         if proposed.stages.len() != self.state.board.cards().len() || !proposed.stages.iter().all(unchanged) {
             self.events.push(Event::WorkflowAdopted {
                 by: Some(self.task.id().clone()),
@@ -182,7 +182,7 @@ fn keep_what_stands(state: &State, proposed: &mut Workflow, failed: &StageId) {
     let mut kept: Vec<_> = (state.board.cards().iter())
         .filter(|card| !given.contains(&card.stage.id) && (stands(&card.stage.id) || card.by_owner))
         .filter(|card| !(dropped && card.stage.id == *failed))
-        .map(|card| card.stage.clone())
+        .map(|card| Stage::clone(&card.stage))
         .collect();
     for stage in kept.iter_mut().filter(|stage| dropped && stage.depends_on.contains(failed)) {
         stage.depends_on.retain(|id| id != failed);

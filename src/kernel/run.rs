@@ -151,7 +151,7 @@ fn schedule(state: &State, round: &mut Round) {
 
     let mut newcomers = Vec::new();
     for card in state.board.failed().filter(recast).chain(state.board.ready()).take(free) {
-        let Stage { id, agent, objective, isolation, .. } = &card.stage;
+        let Stage { id, agent, objective, isolation, .. } = &*card.stage;
         if !state.roster.contains_key(agent) && !newcomers.contains(&agent) {
             newcomers.push(agent);
             round.say(

@@ -139,10 +139,11 @@ impl Task {
         matches!(self.purpose(), Purpose::Stage | Purpose::Iteration { .. })
     }
 
-    /// Whether it has answered a failed check with nothing new, and still fails one.
+    /// Whether it has answered a failed check with nothing new, and its latest reply did no better.
     pub fn is_in_a_rut(&self) -> bool {
-        self.history.last().is_some_and(Turn::failed_a_check)
-            && self.history.iter().any(|turn| turn.idle && turn.failed_a_check())
+        let mut since_failure = self.history.iter().skip_while(|turn| !turn.failed_a_check());
+        since_failure.any(|turn| turn.idle)
+            && self.history.last().is_some_and(|turn| turn.failed_a_check() || turn.was_rebuffed())
     }
 
     pub(super) fn next_request(&self) -> RequestId {

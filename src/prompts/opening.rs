@@ -94,7 +94,7 @@ impl Opening<'_> {
             return String::new();
         }
         let line = |card: &Card| {
-            let Stage { id, agent, objective, .. } = &card.stage;
+            let Stage { id, agent, objective, .. } = &*card.stage;
             let mine = self.task.purpose() == &Purpose::Stage && *id == self.task.id().stage;
             format!(
                 "- {id} ({agent}, {}): {}\n",
@@ -301,7 +301,7 @@ impl Opening<'_> {
                     state.board.unfinished().filter(|other| other.stage.id != *of && full).take(PENDING_SHOWN * 2),
                 );
                 let rest = Workflow {
-                    stages: stages.map(|card| card.stage.clone()).collect(),
+                    stages: stages.map(|card| Stage::clone(&card.stage)).collect(),
                     name: "engineering".into(),
                     ..Workflow::default()
                 };

@@ -63,3 +63,27 @@ fn what_is_too_large_is_refused_under_a_memory_cap() {
     project.clk_limited(MEMORY_CAP, &project.one_stage(&[])).exits(0).says("2 MiB").says("25").says("16 MiB");
     assert_eq!(project.tracked(), ["a.txt"]);
 }
+
+#[test]
+fn a_small_model_that_repeats_a_failing_reply_is_asked_afresh() {
+    let project = Project::empty().set("CLK_OPENAI_CONTEXT_TOKENS", "8192");
+    project.model.script(|call| match &*call.agent {
+        "chief" => role("engineer", "You build.") + &plan(serde_json::json!([{ "objective": "Write it." }])),
+        "qa" => ACCEPT.to_owned(),
+        _ => write("a.txt", if call.turn == 0 || call.prompt.contains("WRONG") { "WRONG" } else { "right" }),
+    });
+    project.clk(&["run", "Write a.txt", "--validate", "grep -q right a.txt", "--max-iterations", "0"]).exits(0);
+    let calls: Vec<_> = project.model.calls().into_iter().filter(|call| call.agent == "engineer").collect();
+    assert_eq!((calls.len(), &calls[2].prompt), (3, &calls[0].prompt));
+}
+
+#[test]
+fn a_small_model_may_drop_only_the_definitions_that_its_task_names() {
+    let project = Project::with(&[("shapes.py", "def area(): pass\ndef girth(): pass\n")]);
+    let project = project.set("CLK_OPENAI_CONTEXT_TOKENS", "8192");
+    let [forgetful, careful] = ["def perimeter(): pass", "def area(): pass\ndef perimeter(): pass"];
+    project.model.replies([write("shapes.py", forgetful), write("shapes.py", careful)]);
+    let stage = serde_json::json!([{ "objective": "Rename girth to perimeter." }]);
+    project.clk(&project.workflow(stage, &[])).exits(0).says("leaves out area.");
+    assert_eq!(project.committed("shapes.py"), careful);
+}

@@ -107,6 +107,11 @@ impl Watch {
         let mut results = exchange.turns_under_way.remove(task.id()).unwrap_or(fresh);
         match (&open.effect, outcome) {
             (Effect::Call(_), _) => exchange.streak.answering_ms += open.worked_ms(now),
+            // A whole file's digest is known, which saves hashing it in every fold.
+            (Effect::Read { lines: None, .. }, Outcome::Saw { file: Some(file), .. }) => {
+                results.evidence |=
+                    exchange.evidence.insert(Digest::of([file.path.as_bytes(), &file.digest.0].concat()));
+            }
             (_, Outcome::Saw { text, .. }) => results.evidence |= exchange.evidence.insert(Digest::of(&**text)),
             (Effect::Write { changes }, Outcome::Written)
             | (Effect::Revert { changes, .. }, Outcome::Reverted { .. }) => exchange.toggle(changes),
