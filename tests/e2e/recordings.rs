@@ -15,11 +15,12 @@ const FROZEN: &str = "format-1";
 const REAL: &str = "local-model";
 
 type Script = fn(&Project);
-const SCRIPTED: [(&str, Script); 6] = [
+const SCRIPTED: [(&str, Script); 7] = [
     ("clean-build", clean_build),
     ("recovery", recovery),
     ("crash-and-resume", crash_and_resume),
     ("ralph", ralph),
+    ("candidates", candidates),
     ("autoresearch", autoresearch),
     ("incident", incident),
 ];
@@ -221,6 +222,17 @@ fn ralph(project: &Project) {
     let measures =
         ["--validate", "sh -c \"$(cat greet.sh)\" | grep -x hello", "--metric", "wc -c < greet.sh", "--minimize"];
     project.clk(&[&["loop", "Make greet.sh shorter", "--max-iterations", "4"][..], &measures].concat()).exits(0);
+}
+
+fn candidates(project: &Project) {
+    project.put("greet.sh", "# Greets the world.\nword=hello\necho \"$word\"\n");
+    project.model.script(|call| match &*call.stage {
+        "ralph-1-a" => format!("HYPOTHESIS: The comment can go.\n{}", write("greet.sh", "word=hello\necho $word")),
+        _ => format!("HYPOTHESIS: One line will do.\n{}", write("greet.sh", "echo hello")),
+    });
+    let measures = ["--validate", "grep -q hello greet.sh", "--metric", "wc -c < greet.sh", "--minimize"];
+    let flags = ["loop", "Make greet.sh shorter", "--max-iterations", "1", "--parallel", "2"];
+    project.clk(&[&flags[..], &measures].concat()).exits(0);
 }
 
 fn autoresearch(project: &Project) {
