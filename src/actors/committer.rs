@@ -68,7 +68,12 @@ fn perform_apart(
     let Some(task) = state.tasks.get(&request.id.task) else { return Ok(None) };
     let Some(logged) = &task.worktree else { return Ok(None) };
     Ok(Some(match &request.effect {
-        Effect::CutWorktree { from } => Outcome::WorktreeCut(project.cut(worktree, from)?.standing_at(from)?),
+        Effect::CutWorktree { from } => {
+            // With no attempt under way there, all of the branch is accepted, the owner's latest commits included.
+            let is_settled = state.tasks.values().all(|task| task.worktree.is_some() || task.work.is_empty());
+            let from = if is_settled { project.head()? } else { from.clone() };
+            Outcome::WorktreeCut(project.cut(worktree, &from)?.standing_at(&from)?)
+        }
         Effect::Commit { message, changes } => {
             Outcome::CommittedApart(worktree.open()?.commit(message, changes, stamp, &logged.head)?)
         }

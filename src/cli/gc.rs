@@ -79,6 +79,9 @@ pub fn run(project: &Project, args: Args) -> Result<()> {
                 if own.is_dir() { fs::remove_dir_all(own)? } else { fs::remove_file(own)? }
             }
         }
+        for folder in [layout.worktrees(run), layout.leftovers(run)].iter().filter(|folder| folder.exists()) {
+            fs::remove_dir_all(folder)?;
+        }
         fs::remove_dir_all(layout.path("runs").join(&**run))?;
     }
     projector::restore(layout)?;

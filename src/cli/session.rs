@@ -327,7 +327,9 @@ impl<'a> Session<'a> {
         }
         let _ = lock.touch();
         outcome.map_err(|error| {
-            anyhow!("{error:#}\nhint: the log has all that was done; mend the cause, and `clk resume` goes on from here")
+            anyhow!(
+                "{error:#}\nhint: the log has all that was done; mend the cause, and `clk resume` goes on from here"
+            )
         })?;
         Ok(Over(screen.map_err(|_| anyhow!("the display failed; `clk status` says how the run ended"))?.close()))
     }

@@ -3,20 +3,24 @@
 use super::{State, judging, task::Task, worktree::Phase};
 use crate::events::{AgentName, Assignment, Candidate, Isolation, LoopMode, Purpose, StageId, settings::Goal};
 
+pub(super) fn isolation(state: &State) -> Isolation {
+    if state.settings.loops.parallel > 1 { Isolation::Worktree } else { state.settings.workflow.isolation }
+}
+
 pub(super) fn field(state: &State, mode: LoopMode, index: u32) -> Vec<Assignment> {
-    let attempt = |suffix: String| {
+    let attempt = |candidate: Option<Candidate>| {
+        let suffix = candidate.map(|candidate| format!("-{candidate}")).unwrap_or_default();
         let task = state.next_task(StageId::new(format!("{}-{index}{suffix}", mode.name())));
-        let purpose = Purpose::Iteration { mode, index };
-        Assignment::new(task, purpose, Some(AgentName::ralph()), state.idea.statement.clone())
-    };
-    let rival = |candidate| Assignment {
-        isolation: Isolation::Worktree,
-        candidate: Some(candidate),
-        ..attempt(format!("-{candidate}"))
+        let (purpose, goal) = (Purpose::Iteration { mode, index }, state.idea.statement.clone());
+        Assignment {
+            isolation: isolation(state),
+            candidate,
+            ..Assignment::new(task, purpose, Some(AgentName::ralph()), goal)
+        }
     };
     match state.settings.loops.parallel {
-        ..=1 => vec![Assignment { isolation: state.settings.workflow.isolation, ..attempt(String::new()) }],
-        size => (0..Candidate::MOST).take(size as usize).map(Candidate).map(rival).collect(),
+        ..=1 => vec![attempt(None)],
+        size => (0..Candidate::MOST).take(size as usize).map(|place| attempt(Some(Candidate(place)))).collect(),
     }
 }
 

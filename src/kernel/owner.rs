@@ -50,6 +50,8 @@ impl State {
         for task in self.tasks.values_mut() {
             (task.snapshot, task.opening, task.failed_calls) = (None, None, 0);
             task.compose_again();
+            // It may have been made anew from the log.
+            task.worktree.iter_mut().for_each(|worktree| worktree.is_set_up = false);
             // Work first: talk that led nowhere stays out of the context, and is not taken up again.
             for turn in task.history.iter_mut().filter(|turn| turn.idle) {
                 turn.reply = None;

@@ -91,7 +91,7 @@ impl<'a> Round<'a> {
                 self.request(task, Effect::CutWorktree { from: self.state.accepted.clone() })
             }
             _ if let Some(line) = &self.state.settings.workflow.setup
-                && task.worktree.as_ref().is_some_and(|worktree| !worktree.is_set_up) =>
+                && task.worktree.as_ref().is_some_and(|worktree| worktree.exists() && !worktree.is_set_up) =>
             {
                 self.run(task, CommandKind::Setup, line)
             }

@@ -307,7 +307,9 @@ fn refine(state: &State, mode: LoopMode) -> Phase {
     } else if let Some(why) = &refinement.unmeasurable {
         return Err(end(if state.job == Job::Build { Status::Failed } else { Status::Misconfigured }, why.clone()));
     } else if settings.metric.command.is_some() && refinement.baseline.is_none() {
-        return Err(chore(state, "metric", Purpose::MetricBaseline));
+        // In the same kind of tree as the iterations, or the owner's uncommitted files would count as a gain.
+        let baseline = assign(state, "metric", Purpose::MetricBaseline, None, Text::default());
+        return Err(Next::Tasks(vec![Assignment { isolation: candidates::isolation(state), ..baseline }]));
     }
     Err(Next::Tasks(candidates::field(state, mode, index)))
 }

@@ -15,9 +15,9 @@ use super::{
     watchdog::Watch,
 };
 use crate::events::{
-    AgentName, Assignment, CommitId, Edits, Effect, Ending, Envelope, Event, Idea, Job, Json, Outcome, Party,
-    ProviderName, Purpose, RefName, Remedy, RequestId, Role, RunEnd, RunId, RunSpec, Seq, Setback, Settings, StageId,
-    Status, StopWhen, Survey, TaskId, Text, Time, TreeId, Verdict,
+    AgentName, Assignment, CommandKind, CommitId, Edits, Effect, Ending, Envelope, Event, Idea, Job, Json, Outcome,
+    Party, ProviderName, Purpose, RefName, Remedy, RequestId, Role, RunEnd, RunId, RunSpec, Seq, Setback, Settings,
+    StageId, Status, StopWhen, Survey, TaskId, Text, Time, TreeId, Verdict,
 };
 
 #[derive(Clone, Debug, Default)]
@@ -267,6 +267,15 @@ impl State {
             (Outcome::CallFailed(failure), Effect::Call(call)) => {
                 let halt = self.availability.failed(task, call, failure, self.now, &self.settings.provider_retry);
                 self.halt = self.halt.take().or(halt);
+            }
+            // Every later iteration would fail in the same way.
+            (Outcome::Ran(report), Effect::Run(command))
+                if command.kind == CommandKind::Setup
+                    && !report.exit.is_success()
+                    && matches!(task.purpose(), Purpose::Iteration { .. }) =>
+            {
+                let cause = task.ending.take().map(|ending| ending.reason().clone()).unwrap_or_default();
+                self.halt = Some(RunEnd { status: Status::Interrupted, cause });
             }
             // With no commit or revert to rely on, nothing more can be done safely.
             (Outcome::Broke { reason }, effect)

@@ -49,6 +49,9 @@ impl Recall {
                 story.working_from_ms = state.ledger.active_ms.saturating_add(wait_ms);
             }
             Event::Completed { outcome: Outcome::Committed(landing), .. } => {
+                if matches!(story.effect(), Some(Effect::Land { .. })) {
+                    story.files.clear();
+                }
                 for commit in landing.commits.iter().filter(|commit| commit.work_of == Authorship::Run) {
                     story.commits += 1;
                     story.files.extend(commit.changes.iter().map(|change| change.path.clone()));

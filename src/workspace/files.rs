@@ -53,6 +53,14 @@ pub fn read(root: &Path, path: &RelPath) -> io::Result<Option<File>> {
     Ok(Some(File { mode, content: content.into() }))
 }
 
+/// A file that is binary, a link, or has carriage returns already stays as it is.
+pub fn with_crlf(file: File) -> File {
+    if file.mode == FileMode::Symlink || memchr::memchr2(0, b'\r', &file.content).is_some() {
+        return file;
+    }
+    File { content: file.content.split(|byte| *byte == b'\n').collect::<Vec<_>>().join(&b"\r\n"[..]).into(), ..file }
+}
+
 /// Replaces or deletes the file in one step.
 pub fn put(root: &Path, path: &RelPath, file: Option<&File>) -> io::Result<()> {
     if is_behind_link(root, path) {

@@ -74,6 +74,10 @@ impl Layout {
         self.path("worktrees").join(&**run)
     }
 
+    pub fn leftovers(&self, run: &RunId) -> PathBuf {
+        self.path("leftovers").join(&**run)
+    }
+
     pub fn log(&self, run: &RunId) -> PathBuf {
         self.path("runs").join(&**run).join("events.redb")
     }

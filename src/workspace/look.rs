@@ -21,7 +21,8 @@ const LISTED_FILES: usize = 200;
 pub fn walk(root: &Path, folder: &str) -> Vec<RelPath> {
     let relative = |path: &Path| path.strip_prefix(root).ok().and_then(Path::to_str).map(RelPath::new);
     let mut walker = ignore::WalkBuilder::new(root.join(folder));
-    walker.hidden(false).require_git(false).parents(!folder.is_empty()).filter_entry(|entry| {
+    // Where there is a repository, rules from above it do not count.
+    walker.hidden(false).require_git(root.join(".git").exists()).parents(!folder.is_empty()).filter_entry(|entry| {
         let name = entry.file_name().to_string_lossy();
         name != ".git" && name != layout::FOLDER && !is_generated(&name, entry.depth() == 1)
     });

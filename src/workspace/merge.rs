@@ -4,7 +4,8 @@ use anyhow::Result;
 use git2::MergeFileInput;
 
 use super::{
-    batch, files,
+    batch,
+    files::{self, with_crlf},
     git::{Repo, Stamp},
     guard::Guard,
     look,
@@ -29,18 +30,26 @@ pub struct CatchUp<'a> {
 impl CatchUp<'_> {
     pub fn perform(&self, message: &str, work: &[Change]) -> Result<Merge> {
         let (mut present, mut changes, mut conflicts) = (Vec::new(), Vec::new(), Vec::new());
+        // What the worktree is to hold, which for a conflict is the project's version.
+        let mut wanted = Vec::new();
         for change in work {
-            match self.in_project(change) {
-                Ok(found) => {
-                    match merged(change, &found.before) {
-                        Some(after) if after == found.before => {}
-                        Some(after) => changes.push(Change { after, ..found.clone() }),
-                        None => conflicts.push(conflict(&found)),
-                    }
-                    present.push(found);
+            let found = match self.in_project(change) {
+                Ok(found) => found,
+                Err(reason) => {
+                    conflicts.push(Conflict { reason: reason.into(), file: None });
+                    continue;
                 }
-                Err(reason) => conflicts.push(Conflict { reason: reason.into(), file: None }),
-            }
+            };
+            // Not simply `change.before`, which can be what a check had made of the file.
+            let uncommitted = change.before.clone().filter(|_| change.before == found.before);
+            let ancestor = self.worktree.file_at(self.base, &change.path)?.or(uncommitted);
+            let after = merged(ancestor, change.after.clone(), &found.before).unwrap_or_else(|Clash| {
+                conflicts.push(conflict(&found));
+                found.before.clone()
+            });
+            changes.extend((after != found.before).then(|| Change { after: after.clone(), ..found.clone() }));
+            wanted.push((&change.path, after));
+            present.push(found);
         }
         // This commits nothing but the owner's versions, where they are not committed yet.
         let project = self.project.commit(message, &present, self.stamp, self.project_head)?;
@@ -51,7 +60,11 @@ impl CatchUp<'_> {
         self.worktree.keep_commit(self.worktree_head, self.stamp)?;
         self.worktree.reset_to(&project.head)?;
         faults::point("worktree reset")?;
-        if let Outcome::Rejected { reason, file } = batch::write(self.worktree, &changes, true)? {
+        let on_disk = |path| files::read(self.worktree.root(), path).ok().flatten();
+        let writes =
+            wanted.into_iter().map(|(path, after)| Change { path: path.clone(), before: on_disk(path), after });
+        let writes: Vec<_> = writes.filter(|write| write.before != write.after).collect();
+        if let Outcome::Rejected { reason, file } = batch::write(self.worktree, &writes, true)? {
             let reason = format!("None of your work could be merged with what has landed. Make it again. {reason}");
             (changes, conflicts) = (Vec::new(), vec![Conflict { reason: reason.into(), file }]);
         }
@@ -68,23 +81,28 @@ impl CatchUp<'_> {
     }
 }
 
-/// `None` if the change conflicts with what has become of its file.
-fn merged(change: &Change, theirs: &Option<File>) -> Option<Option<File>> {
-    if [&change.before, &change.after].contains(&theirs) {
-        return Some(change.after.clone());
+struct Clash;
+
+fn merged(ancestor: Option<File>, ours: Option<File>, theirs: &Option<File>) -> Result<Option<File>, Clash> {
+    // git can leave the project with CRLF where its commits, and so a new worktree, have LF.
+    let has_crlf = |file: &Option<File>| file.as_ref().and_then(look::as_text).map(|text| text.contains("\r\n"));
+    let converts = has_crlf(theirs) == Some(true) && has_crlf(&ancestor) == Some(false);
+    let [ancestor, ours] = [ancestor, ours].map(|file| file.map(|file| if converts { with_crlf(file) } else { file }));
+    if [&ancestor, &ours].contains(&theirs) {
+        return Ok(ours);
     }
-    let [base, ours, theirs] = [change.before.as_ref()?, change.after.as_ref()?, theirs.as_ref()?];
+    let (Some(base), Some(ours), Some(theirs)) = (&ancestor, &ours, theirs) else { return Err(Clash) };
     if [base, ours, theirs].iter().any(|file| file.mode == FileMode::Symlink || look::as_text(file).is_none()) {
-        return None;
+        return Err(Clash);
     }
     let [ancestor, one, other] = [base, ours, theirs].map(|file| {
         let mut input = MergeFileInput::new();
         input.content(&file.content);
         input
     });
-    let result = git2::merge_file(&ancestor, &one, &other, None).ok().filter(|result| result.is_automergeable())?;
+    let result = git2::merge_file(&ancestor, &one, &other, None).ok().filter(|result| result.is_automergeable());
     let mode = if ours.mode == base.mode { theirs.mode } else { ours.mode };
-    Some(Some(File { mode, content: result.content().into() }))
+    Ok(Some(File { mode, content: result.ok_or(Clash)?.content().into() }))
 }
 
 fn conflict(Change { path, before: theirs, .. }: &Change) -> Conflict {

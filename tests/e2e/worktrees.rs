@@ -127,9 +127,61 @@ fn the_set_up_command_prepares_what_git_ignores() {
     ended.exits(0);
     assert_eq!(project.tracked(), [".gitignore", "a.txt"]);
     let (ended, project) = begin("echo no network; false");
-    ended.says("set-up").says("no network");
+    ended.exits(1).says("set-up").says("no network");
     assert!(project.model.calls().is_empty());
+    project.clk(&["resume", "--set", "workflow.setup=ln -sfn $PROJECT_ROOT/data data"]).exits(0);
+    assert_eq!(project.committed("a.txt"), "a");
     assert_tidy(&project);
+}
+
+#[test]
+fn every_edit_lands_whatever_a_check_or_git_has_made_of_the_file() {
+    let crlf = LIST.replace('\n', "\r\n");
+    let files =
+        [("list.txt", LIST), ("dos.txt", &crlf), (".gitattributes", "* text=auto\n"), (".gitignore", "*.ini\n")];
+    let project = Project::with(&files);
+    project.put("local.ini", "mine\n");
+    project.model.replies([
+        edit("list.txt", "one", "1") + &edit("dos.txt", "two", "2") + &write("local.ini", "blind"),
+        edit("list.txt", "six", "6"),
+        append("local.ini", "more"),
+    ]);
+    let formatter = "sed -i s/three/THREE/ list.txt; grep -q 6 list.txt";
+    project.clk(&project.workflow(json!([stage("s", formatter)]), APART)).exits(0);
+    assert_eq!(project.committed("list.txt"), "1\ntwo\nTHREE\nfour\nfive\n6");
+    assert_eq!([project.text("dos.txt"), project.text("local.ini")], [&crlf.replace("two", "2"), "mine\nmore\n"]);
+}
+
+#[test]
+fn an_agent_finds_the_files_of_a_folder_and_what_cannot_be_committed_is_saved() {
+    let project = Project::with(&[("src/list.txt", LIST)]);
+    let large = run("head -c 18000000 /dev/zero > model.bin; mkdir -p node_modules/x/y; chmod 555 node_modules/x");
+    project.model.replies([read("src"), large + &write("a.txt", "a") + DONE]);
+    project.clk(&project.one_stage(APART)).exits(0);
+    assert!(project.model.calls()[1].prompt.contains("src/ holds 1 files"));
+    assert_eq!(Vec::from_iter(project.files(".clk/leftovers").values().map(Vec::len)), [18_000_000]);
+    assert_tidy(&project);
+}
+
+#[test]
+fn the_owners_unsaved_files_are_no_gain_and_their_commits_reach_later_worktrees() {
+    let project = Project::with(&[("list.txt", LIST)]);
+    project.put("list.txt", LIST.repeat(2));
+    project.model.script(|call| match &*call.stage {
+        "ralph-1" => run(&once_landed("go")) + &write("note.md", "x") + DONE,
+        _ => BLOCKED.to_owned(),
+    });
+    let flags = ["--metric", "wc -l < list.txt", "--minimize", "--max-iterations", "2"];
+    let running = project.start(&[&["loop", "Shorten it"], APART, &flags].concat());
+    wait_until("the first call", || !project.model.calls().is_empty());
+    project.put("later.txt", "mine");
+    project.git(&["add", "later.txt"]);
+    project.git(&["commit", "-qm", "Mine", "later.txt"]);
+    project.put("go", "");
+    running.wait().says("kept 0 of 2");
+    let events = project.events();
+    let cut = outcomes(&events, "worktree_cut").last().unwrap();
+    assert_eq!(cut["data"]["outcome"]["worktree_cut"]["head"], project.git(&["rev-parse", "HEAD"]));
 }
 
 const RIVALS: &[&str] = &[
@@ -178,7 +230,9 @@ fn the_best_candidate_is_kept_and_metrics_are_measured_one_at_a_time() {
 fn candidates_take_their_providers_in_turn_and_may_be_measured_together() {
     let project = rivals();
     let endpoint = format!("providers.other.endpoint={}", project.model.url("/v1"));
-    let metric = "touch measuring; test -z $PROJECT_ROOT || until test -e ../*-a.1/measuring -a -e ../*-b.1/measuring -o -e $PROJECT_ROOT/../met; do sleep 0.02; done; test -z $PROJECT_ROOT || touch $PROJECT_ROOT/../met; cat cost.txt";
+    let metric = "touch $PROJECT_ROOT/../${PWD##*/}; until test ${PWD##*/} != ralph-1-a.1 -o -e $PROJECT_ROOT/../ralph-1-b.1; \
+                  do sleep 0.02; done; until test ${PWD##*/} != ralph-1-b.1 -o -e $PROJECT_ROOT/../ralph-1-a.1; \
+                  do sleep 0.02; done; cat cost.txt";
     let settings = [
         "providers.other.type=openai",
         &endpoint,

@@ -6,7 +6,10 @@ use anyhow::{Context, Result};
 use git2::{Oid, Signature, Tree, build::TreeUpdateBuilder};
 
 use super::{Repo, Stamp};
-use crate::events::{Authorship, Change, Commit, CommitId, File, FileMode, Landing, RelPath, Time, TreeId};
+use crate::{
+    events::{Authorship, Change, Commit, CommitId, File, FileMode, Landing, RelPath, Time, TreeId},
+    workspace::files,
+};
 
 const OWNER_TRAILER: &str = "Clk-Work-Of: owner";
 
@@ -100,14 +103,7 @@ impl Repo {
             |eol| eol == "crlf",
         );
         let is_text = git2::AttrValue::from_string(attribute("text")) != git2::AttrValue::False;
-        if !converts || !is_text || file.mode == FileMode::Symlink || memchr::memchr2(0, b'\r', &file.content).is_some()
-        {
-            return file;
-        }
-        File {
-            content: file.content.split(|byte| *byte == b'\n').collect::<Vec<_>>().join(&b"\r\n"[..]).into(),
-            ..file
-        }
+        if converts && is_text { files::with_crlf(file) } else { file }
     }
 
     pub(super) fn tree_with<'a>(

@@ -2,7 +2,7 @@
 
 use std::{
     fs, io,
-    os::unix::ffi::OsStrExt,
+    os::unix::{ffi::OsStrExt, fs::PermissionsExt},
     path::{Path, PathBuf},
 };
 
@@ -22,6 +22,8 @@ use crate::{
 pub struct Worktree {
     pub layout: Layout,
     pub reference: RefName,
+    /// Where the files go that it holds at its end and no commit does.
+    leftovers: PathBuf,
     /// As `git worktree` knows it.
     name: String,
 }
@@ -40,8 +42,22 @@ impl Worktree {
         Self {
             layout: Layout { root: project.worktrees(run).join(task) },
             reference: RefName::new(format!("refs/clk/{run}/{task}")),
+            leftovers: project.leftovers(run).join(task),
             name: format!("clk-{run}-{task}"),
         }
+    }
+
+    fn save_leftovers(&self) -> Result<()> {
+        // One that cannot be opened is half removed, and they were saved before that.
+        let Ok(repo) = self.open() else { return Ok(()) };
+        for path in repo.dirty_paths()? {
+            let (from, to) = (repo.root.join(&*path), self.leftovers.join(&*path));
+            if from.symlink_metadata().is_ok_and(|found| found.is_file()) {
+                to.parent().map_or(Ok(()), fs::create_dir_all)?;
+                fs::rename(&from, to).with_context(|| format!("cannot save {}", from.display()))?;
+            }
+        }
+        Ok(())
     }
 
     pub fn open(&self) -> Result<Repo> {
@@ -93,6 +109,13 @@ impl Repo {
 
     /// Its ref stays.
     pub fn remove_worktree(&self, worktree: &Worktree) -> Result<()> {
+        // Some tools make their folders read-only.
+        for entry in ignore::WalkBuilder::new(&worktree.layout.root).standard_filters(false).build().flatten() {
+            if entry.metadata().is_ok_and(|found| found.is_dir() && found.permissions().readonly()) {
+                fs::set_permissions(entry.path(), fs::Permissions::from_mode(0o700))?;
+            }
+        }
+        worktree.save_leftovers()?;
         for folder in [worktree.layout.root.clone(), self.records_of(worktree)] {
             match fs::remove_dir_all(&folder) {
                 Err(error) if error.kind() == io::ErrorKind::NotFound => {}
