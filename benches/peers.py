@@ -8,7 +8,7 @@ from pathlib import Path
 from rig import Bench
 
 CACHE = Path(__file__).resolve().parent.parent / ".cache/peers"
-OFFLINE = {"LITELLM_LOCAL_MODEL_COST_MAP": "True", "MSWEA_COST_TRACKING": "ignore_errors"}
+OFFLINE = {"LITELLM_LOCAL_MODEL_COST_MAP": "True"}
 
 LANGGRAPH_LOOP = """
 import pathlib, subprocess, sys
@@ -33,10 +33,12 @@ graph.compile().invoke({"done": 0}, {"recursion_limit": steps + 1})
 
 MINI_LOOP = """
 import sys
+import litellm.cost_calculator
 from minisweagent.agents.default import DefaultAgent
 from minisweagent.environments.local import LocalEnvironment
 from minisweagent.models.litellm_model import LitellmModel
 
+litellm.register_model({"openai/instant": {"input_cost_per_token": 0, "output_cost_per_token": 0}})
 model = LitellmModel(model_name="openai/instant", model_kwargs={"api_base": sys.argv[1]})
 DefaultAgent(model, LocalEnvironment(), step_limit=int(sys.argv[2])).run("Write files.")
 """
@@ -70,7 +72,7 @@ def aider(bench: Bench, steps: int, content: Callable[[], str]) -> None:
     orders = bench.root.parent / "orders"
     orders.write_text("/code Write a file.\n/reset\n" * steps + "/exit\n")
     bench.script = lambda call: (
-        f"s{len(bench.calls)}.txt\n```\n{content()}\n```" if "Write a file." in call.messages[-1]["content"][:40] else "Step"
+        f"s{len(bench.calls)}.txt\n```\n{content()}\n```" if call.messages[-1]["content"].startswith("Write a file.") and "commit" not in call.messages[0]["content"] else "Step"
     )
     flags = "--yes-always --no-check-update --no-analytics --no-show-model-warnings --no-gitignore --no-auto-lint"
     model = ["--model", "openai/instant", "--openai-api-base", bench.url, "--edit-format", "whole"]
