@@ -53,7 +53,8 @@ pub fn compose(state: &State, task: &Task, model: Model, root: &Path, index: &mu
     };
     // The first opening shows the files as they were before the mistake.
     if model.is_small() && task.opening.is_some() && task.is_in_a_rut() {
-        messages.push(Message { role: Speaker::User, content: opening.clone() });
+        messages
+            .push(Message { role: Speaker::User, content: format!("{opening}\n\n{}", texts::AFRESH.trim()).into() });
         return Ok(Prompt { messages, opening, shown, model, afresh: true });
     }
     let mut turns = conversation(task, &opening, room.saturating_sub(opening.len()).max(room / 4));

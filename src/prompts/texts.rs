@@ -12,6 +12,8 @@ pub enum Style {
 }
 
 pub const DEFAULT_ROLE: &str = include_str!("texts/roles/default.md");
+/// The docstring is the only place where a small model will think before it writes.
+pub const AFRESH: &str = include_str!("texts/compact/afresh.md");
 pub const BLACKBOARD: &str = include_str!("texts/full/blackboard.md");
 
 /// Candidates cannot see each other, so each is told where to look.

@@ -74,7 +74,7 @@ fn a_small_model_that_repeats_a_failing_reply_is_asked_afresh() {
     });
     project.clk(&["run", "Write a.txt", "--validate", "grep -q right a.txt", "--max-iterations", "0"]).exits(0);
     let calls: Vec<_> = project.model.calls().into_iter().filter(|call| call.agent == "engineer").collect();
-    assert_eq!((calls.len(), &calls[2].prompt), (3, &calls[0].prompt));
+    assert!(calls.len() == 3 && calls[2].prompt.starts_with(calls[0].prompt.trim_end()));
 }
 
 #[test]
