@@ -101,9 +101,9 @@ fn a_real_models_run_ended_done_and_rebuilds_the_commit_that_passed() {
     assert_eq!(project.run_status(), "done");
     let events = project.events();
     let models: BTreeSet<_> = outcomes(&events, "composed")
-        .map(|event| event["data"]["outcome"]["composed"]["model"]["provider"].as_str())
+        .map(|event| event["data"]["outcome"]["composed"]["model"]["name"].as_str())
         .collect();
-    assert_eq!(models, [Some("ollama")].into());
+    assert_eq!(models, [Some("smol-eval")].into());
     project.clk(&["replay", "--project"]).exits(0);
     project.clk(&["replay", "--into", "../rebuilt"]).exits(0);
     let head = project.git(&["-C", "../rebuilt", "rev-parse", "--short=7", "HEAD"]);
