@@ -29,6 +29,7 @@ export type Event = { seq: number } & (
   | { kind: "judged"; data: { trip?: { evidence: string } } }
   | { kind: "requirement_added" | "requirement_withdrawn"; data: { id: string } }
   | { kind: "assessed"; data: { requirements: { id: string; status: string }[] } }
+  | { kind: "found_unmet"; data: { requirement: string } }
   | { kind: "owner_said" | "resumed" }
 );
 
@@ -99,7 +100,13 @@ export class Team {
         break;
       case "assessed":
         for (const { id, status } of event.data.requirements) {
-          if (this.requirements.has(id)) this.requirements.set(id, status);
+          // An assessment comes before qa's word.
+          if (this.requirements.has(id)) this.requirements.set(id, status === "judged" ? "left to qa" : status);
+        }
+        break;
+      case "found_unmet":
+        if (this.requirements.get(event.data.requirement) !== "proven") {
+          this.requirements.set(event.data.requirement, "unmet");
         }
         break;
       case "owner_said":

@@ -212,6 +212,9 @@ pub fn lead_with_tally(state: &State, cause: &str) -> String {
 /// What the gate says about the tree as it stands.
 pub fn proof(state: &State) -> String {
     let Some(gate) = &state.gate.pinned else {
+        if state.proves() {
+            return "the requirements' checks alone, since no test suite was found".to_owned();
+        }
         return "none; the run has no gate".to_owned();
     };
     match state.gate.result_on(&state.tree) {

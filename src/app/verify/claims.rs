@@ -3,7 +3,7 @@
 use serde::Serialize;
 
 use crate::events::settings::ProofMode;
-use crate::events::{Assessment, ProofStatus, RelPath, Status};
+use crate::events::{Assessment, ProofStatus, RelPath, Status, SuiteResult, Text};
 use crate::projections::views::receipt::{Receipt, ReviewVerdict};
 use crate::text::list;
 
@@ -73,6 +73,9 @@ pub fn compare(receipt: &Receipt, found: &Assessment) -> Vec<Claim> {
             &*suite.summary,
         ));
     }
+    if let Some(suite) = &found.suite {
+        claims.extend(old_failures_are_named(receipt, suite));
+    }
     if let Some((said, gate)) = receipt.chiefs_gate.as_ref().zip(found.chiefs_gate.as_ref()) {
         let claim = if said.failure.is_none() {
             "the chief's gate passes"
@@ -95,6 +98,18 @@ pub fn compare(receipt: &Receipt, found: &Assessment) -> Vec<Claim> {
         ));
     }
     claims
+}
+
+/// A receipt that leaves out an old failure passes off a red suite as a green one.
+fn old_failures_are_named(receipt: &Receipt, suite: &SuiteResult) -> Option<Claim> {
+    let has_run = receipt.gate.as_ref()?.holds.is_some();
+    let is_named =
+        |test: &&Text| receipt.old_failures.contains(test) || receipt.flaky.contains(test);
+    let unnamed = list(suite.old_failures.iter().filter(|test| !is_named(test)));
+    (has_run && !unnamed.is_empty()).then(|| {
+        let found = format!("these also fail before and after: {unnamed}");
+        Claim::new("it names every test that still fails", false, found)
+    })
 }
 
 fn why_not_done(receipt: &Receipt, found: &Assessment) -> Option<&'static str> {

@@ -194,7 +194,7 @@ fn protection(receipt: &Receipt) -> Result<Protection> {
     ))
 }
 
-fn case<'a>(receipt: &Receipt, diff: &'a Diff) -> Case<'a> {
+fn case<'a>(receipt: &'a Receipt, diff: &'a Diff) -> Case<'a> {
     let requirements = receipt.requirements.iter().map(|required| {
         let checks = required.checks.iter().map(|check| Check {
             command: check.command.clone(),
@@ -214,6 +214,7 @@ fn case<'a>(receipt: &Receipt, diff: &'a Diff) -> Case<'a> {
         commit: receipt.commit.clone(),
         diff,
         requirements: requirements.collect(),
+        withdrawn: &receipt.withdrawn,
         gate: receipt.gate.as_ref().map(|gate| Gate {
             command: gate.command.clone(),
             // Where the gate alone decides, it must pass outright, as an owner's command must.

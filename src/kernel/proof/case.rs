@@ -5,7 +5,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use globset::GlobSet;
 
 use crate::events::{
-    Change, Check, CommitId, Diff, DiffFile, File, FileRole, Gate, RelPath, RequirementId, Text,
+    Change, Check, CommitId, Diff, DiffFile, File, FileRole, Gate, RelPath, Requirement,
+    RequirementId, Text,
 };
 
 /// qa's test files, as they were pinned.
@@ -17,6 +18,8 @@ pub struct Case<'a> {
     pub commit: CommitId,
     pub diff: &'a Diff,
     pub requirements: Vec<CaseRequirement>,
+    /// No longer asked for, though the builder may have written tests of them.
+    pub withdrawn: &'a [Requirement],
     /// The project's suite, or the owner's command.
     pub gate: Option<Gate>,
     /// Set if it is not the check of a requirement.

@@ -79,19 +79,19 @@ fn all_ids(run: &TrialRun) -> BTreeSet<&str> {
 /// One test must not vouch for a whole list. With several requirements, a test counts for one
 /// only if its name has that one's id, or a word that no other requirement has.
 pub fn about(case: &Case, requirement: &CaseRequirement, tests: &[Text]) -> Vec<Text> {
-    if case.requirements.len() == 1 {
+    let listed = case.requirements.iter();
+    let others = listed.filter(|other| other.id != requirement.id);
+    let mut other_texts: Vec<_> = others.map(|other| &other.text).collect();
+    other_texts.extend(case.withdrawn.iter().map(|gone| &gone.text));
+    if other_texts.is_empty() {
         return tests.to_vec();
     }
     let mut own_words = &words(&requirement.text) - &words(COMMON_WORDS);
     own_words.retain(|word| {
         word.len() > 2 || word.contains(|c: char| c.is_ascii_digit()) && word.len() > 1
     });
-    for other in case
-        .requirements
-        .iter()
-        .filter(|other| other.id != requirement.id)
-    {
-        own_words = &own_words - &words(&other.text);
+    for text in other_texts {
+        own_words = &own_words - &words(text);
     }
     own_words.insert(requirement.id.to_lowercase());
     let is_about_it = |test: &&Text| !words(test).is_disjoint(&own_words);

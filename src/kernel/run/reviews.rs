@@ -23,6 +23,11 @@ pub struct Reviews {
 }
 
 impl Reviews {
+    /// Its caveats, if they are about the work as it stands.
+    pub fn standing_caveats(&self) -> Option<&Text> {
+        let is_accepted = self.opinion == Some(Opinion::Accepted);
+        self.caveats.as_ref().filter(|_| is_accepted)
+    }
     /// The work, or what is asked of it, has changed.
     pub fn forget_opinion(&mut self) {
         self.opinion = None;

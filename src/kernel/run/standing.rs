@@ -164,7 +164,7 @@ impl State {
     }
 
     /// What the task's commit, which differs from the base by `diff`, is to be held against.
-    pub fn case<'a>(&self, task: &Task, diff: &'a Diff) -> Case<'a> {
+    pub fn case<'a>(&'a self, task: &Task, diff: &'a Diff) -> Case<'a> {
         let proof = &self.proof;
         let requirements = proof.requirements.iter().map(|known| CaseRequirement {
             id: known.spec.id.clone(),
@@ -185,6 +185,7 @@ impl State {
             commit: self.head_of(task).clone(),
             diff,
             requirements: requirements.collect(),
+            withdrawn: &proof.withdrawn,
             gate: self.gate.pinned.clone(),
             chiefs_gate: proof.chiefs_gate.clone().filter(|_| !has_whole_idea),
             pinned: proof.pinned_files(),

@@ -440,6 +440,15 @@ fn the_owner_withdraws_adds_and_checks_after_a_failed_end() {
 }
 
 #[test]
+fn a_test_of_a_withdrawn_requirement_does_not_vouch_for_the_one_that_is_left() {
+    let built = app("add") + &write("tests/add", "app add");
+    let sim = team(TWO, &[("build", &built)]).ends(Status::Unverified);
+    assert_eq!(sim.statuses(), "self_tested unproven");
+    let sim = sim.told("WITHDRAW: R1").ends(Status::Unverified);
+    assert_eq!(sim.statuses(), "unproven");
+}
+
+#[test]
 fn a_blocked_stage_keeps_only_weak_evidence_from_being_done() {
     let cast = format!("{ONE}{}", plan(&[stage("build"), stage("polish")]));
     let proven = [

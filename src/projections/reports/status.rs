@@ -44,6 +44,8 @@ pub fn render(status: &RunStatus) -> String {
     row("Loop", status.loop_summary.as_deref());
     row("Metric", status.metric.as_deref());
     row("Proof", status.proof.as_deref());
+    row("Caveats", status.caveats.as_deref());
+    row("Try it", status.how_to_run.as_deref());
     row("Spent", Some(&status.spent));
     row("Head", status.head.as_deref());
     row("As of", Some(&status.as_of));

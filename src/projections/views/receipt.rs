@@ -287,7 +287,9 @@ fn requirement(state: &State, standing: &Standing) -> ReceiptRequirement {
             .result
             .map(|result| result.tests.clone())
             .unwrap_or_default(),
-        judged: known.and_then(|known| known.judged.clone()),
+        judged: known
+            .filter(|known| known.has_had_builder)
+            .and_then(|known| known.judged.clone()),
     }
 }
 

@@ -26,6 +26,10 @@ pub struct RunStatus {
     pub loop_summary: Option<String>,
     pub metric: Option<String>,
     pub proof: Option<String>,
+    /// The command with which the owner can try the result.
+    pub how_to_run: Option<String>,
+    /// What qa said as it accepted the work.
+    pub caveats: Option<String>,
     pub spent: String,
     pub head: Option<String>,
     pub as_of: String,
@@ -137,6 +141,11 @@ impl RunStatus {
                 .best()
                 .map(|best| format!("{} ({goal})", Number(best))),
             proof: state.gate.pinned.is_some().then(|| words::proof(state)),
+            how_to_run: state.proof.run_command.as_deref().map(words::first_line),
+            caveats: state
+                .reviews
+                .standing_caveats()
+                .map(|words| words::first_line(words)),
             spent: words::spent(state),
             head: state.repo_baseline.is_some().then_some(head),
             as_of: format!("event {}, {}", state.seq, words::date(state.now)),
