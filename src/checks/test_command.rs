@@ -4,6 +4,8 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use super::protection::{MAKEFILES, is_real_test_script};
+use crate::events::RelPath;
+use crate::workspace::git::list_files;
 
 /// `path_var` is the `PATH` that commands get. Nothing is executed: the project is not yet trusted.
 pub fn find(root: &Path, path_var: &str) -> Option<String> {
@@ -15,6 +17,7 @@ pub fn find(root: &Path, path_var: &str) -> Option<String> {
         .or_else(|| finder.go())
         .or_else(|| finder.make())
         .or_else(|| finder.cmake())
+        .or_else(|| finder.bare_node())
 }
 
 /// Has a method for each kind of project, which returns `None` if the project is not of that kind.
@@ -50,6 +53,18 @@ impl Finder<'_> {
             }
         }
         Some("npm test".into())
+    }
+
+    /// Node's own runner needs no package.
+    fn bare_node(&self) -> Option<String> {
+        let is_test = |path: &RelPath| {
+            let is_script = [".js", ".mjs", ".cjs"]
+                .iter()
+                .any(|end| path.ends_with(end));
+            is_script && path.contains("test") && self.contains(&**path, "node:test")
+        };
+        let has_tests = list_files(self.root, "").iter().any(is_test);
+        has_tests.then(|| "node --test".into())
     }
 
     fn python(&self) -> Option<String> {

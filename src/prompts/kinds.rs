@@ -6,7 +6,7 @@
 use super::sections::Sections;
 use super::texts::{StyledText, fenced, styled};
 use crate::events::settings::Goal;
-use crate::events::{Candidate, LoopMode, Purpose, Stage, StageId, Workflow};
+use crate::events::{Candidate, LoopMode, Purpose, ReworkCause, Stage, StageId, Workflow};
 use crate::kernel::{Number, StageState, State};
 use crate::protocol::workflow;
 use crate::text::{abridged, headline, list};
@@ -186,6 +186,9 @@ fn stage_task(sections: &Sections<'_>, stage: &StageState, objective: String) ->
         paragraphs.push(format!("Do your part of the idea, as stage {}.", spec.id));
     } else {
         paragraphs.push(objective);
+    }
+    if sections.is_full() && stage.rework == Some(ReworkCause::Owner) {
+        paragraphs.extend(sections.present_shortfall());
     }
     if let Some(check) = &spec.validation {
         paragraphs.push(format!("Your work is checked with `{check}`."));

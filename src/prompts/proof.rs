@@ -28,7 +28,10 @@ impl Sections<'_> {
                 break;
             }
             let status = match standing.result {
-                Some(result) if result.status == ProofStatus::Judged => {
+                Some(result)
+                    if result.status == ProofStatus::Judged
+                        && standing.status != ProofStatus::Unmet =>
+                {
                     " (for qa to judge)".to_owned()
                 }
                 Some(_) => format!(" ({})", standing.status.name()),
@@ -132,6 +135,13 @@ impl Sections<'_> {
         ];
         if !self.is_full() {
             return paragraphs;
+        }
+        let idea = state.idea.statement.trim();
+        if !listing.contains(idea) {
+            let idea = abridged(idea, self.room / 4);
+            paragraphs.push(format!(
+                "They come from this idea, with its examples: {idea}"
+            ));
         }
         paragraphs.extend(self.plan());
         if let Some(gate) = &state.gate.pinned {
@@ -245,6 +255,25 @@ impl Sections<'_> {
         paragraphs
     }
 
+    /// What was wrong with the work when the owner spoke, for the builder who is to answer them.
+    pub fn present_shortfall(&self) -> Vec<String> {
+        let state = self.state;
+        let mut paragraphs = Vec::new();
+        if let Some(latest) = state.proof.assessment.as_deref()
+            && shortfall::can_be_mended(state, latest)
+        {
+            let short = abridged(&shortfall::describe(state, latest), self.room / 6);
+            paragraphs.push(format!("At the last check, this fell short:\n{short}"));
+        }
+        if let Some(objection) = state.reviews.objections.last()
+            && state.reopenings > 0
+        {
+            let objection = abridged(objection, self.room / 12);
+            paragraphs.push(format!("qa's latest objection was: {objection}"));
+        }
+        paragraphs
+    }
+
     /// What a review must answer, beside the usual question.
     pub fn review_questions(&self) -> Vec<String> {
         let state = self.state;
@@ -277,7 +306,8 @@ impl Sections<'_> {
         if !assessment.awaiting_release.is_empty() {
             paragraphs.push(format!(
                 "Old tests no longer pass as they were, or are gone. They may be in: {}. For each \
-                 file whose change the idea calls for, write a line `RELEASE: path why`.",
+                 test whose change the idea calls for, write a line `RELEASE: path::test why`. \
+                 With a path alone, the line releases every test in that file.",
                 list(&assessment.awaiting_release)
             ));
         }

@@ -257,11 +257,18 @@ impl Sections<'_> {
                 text += &format!("- Stage {}: {result}\n", stage.spec.id);
             }
         }
+        for stage in self.state.stages.unfinished().take(CHECKS_SHOWN) {
+            if let Some(ending) = stage.ending.as_ref().filter(|_| self.state.proves()) {
+                let reason = headline(ending.reason(), 300);
+                text += &format!("- Stage {} did not finish: {reason}\n", stage.spec.id);
+            }
+        }
         if let Some(gate) = &self.state.gate.latest {
             text += &format!("- The gate {}\n", headline(&gate.summary, 300));
             if !gate.output.trim().is_empty() {
-                if self.state.proves() {
-                    text += "This is from the run that fails, which may have had the old tests put back:\n";
+                let assessment = self.state.current_assessment();
+                if assessment.is_some_and(|latest| !latest.awaiting_release.is_empty()) {
+                    text += "This is what it prints with the old tests as they were:\n";
                 }
                 text += &fenced(&abridged(&gate.output, self.room / 12));
             }

@@ -5,7 +5,7 @@ use serde::Serialize;
 use crate::events::settings::ProofMode;
 use crate::events::{Assessment, ProofStatus, RelPath, Status, SuiteResult, Text};
 use crate::projections::views::receipt::{Receipt, ReviewVerdict};
-use crate::text::list;
+use crate::text::{count, list};
 
 /// One thing that a receipt says.
 #[derive(Debug, Serialize)]
@@ -74,6 +74,7 @@ pub fn compare(receipt: &Receipt, found: &Assessment) -> Vec<Claim> {
         ));
     }
     if let Some(suite) = &found.suite {
+        claims.extend(tests_can_run(receipt, suite));
         claims.extend(old_failures_are_named(receipt, suite));
     }
     if let Some((said, gate)) = receipt.chiefs_gate.as_ref().zip(found.chiefs_gate.as_ref()) {
@@ -98,6 +99,14 @@ pub fn compare(receipt: &Receipt, found: &Assessment) -> Vec<Claim> {
         ));
     }
     claims
+}
+
+/// A suite that cannot start fails alike before and after, and so would show no regression.
+fn tests_can_run(receipt: &Receipt, suite: &SuiteResult) -> Option<Claim> {
+    let said = receipt.gate.as_ref()?.tests?.passed;
+    let passed = suite.tests.map_or(0, |tests| tests.passed);
+    let claim = format!("the gate passes {}", count(said, "test"));
+    (said > 0 && passed == 0).then(|| Claim::new(claim, false, "none passes here"))
 }
 
 /// A receipt that leaves out an old failure passes off a red suite as a green one.

@@ -50,6 +50,9 @@ fn load(project: &Project, name: &str) -> Result<Receipt> {
         read(&projected)
     } else if name != LAST_RUN && (file.is_file() || name.ends_with(".json")) {
         read(file)
+    } else if name == LAST_RUN && project.dir.runs()?.is_empty() {
+        let hint = "name the receipt that came with the work: `clk verify receipt.json`";
+        Err(usage("this project has no run, and so no receipt", hint))
     } else {
         Ok(Receipt::of(&state_of(&project.run(name)?.log())?))
     }

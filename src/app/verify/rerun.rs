@@ -10,18 +10,18 @@ use super::claims::{self, Claim};
 use crate::app::observer::{Notice, Observer};
 use crate::app::project::Project;
 use crate::checks::{Guard, Meter, Protection, Scratch};
+use crate::config::Config;
 use crate::error::usage;
 use crate::events::settings::ProofMode;
 use crate::events::{
-    BranchUpdate, Check, CheckAuthor, Command, Diff, Gate, GateSource, RepoBaseline, Snapshot,
-    Status, Text,
+    Assessment, BranchUpdate, Check, CheckAuthor, Command, Diff, Gate, GateSource, RepoBaseline,
+    Snapshot, Status, Text,
 };
 use crate::exec::RequestKey;
 use crate::exec::process::Runner;
 use crate::exec::sandbox::Sandbox;
 use crate::kernel::proof::{self, Case, CaseRequirement, HeldBack, Trial, Trials};
 use crate::projections::views::receipt::{Receipt, ReceiptFile};
-use crate::protocol::globs;
 use crate::text::{headline, list, printable};
 use crate::workspace::git::Repo;
 use crate::workspace::secrets::Secrets;
@@ -71,23 +71,40 @@ pub fn check(
         ignored: repo.ignored_paths()?,
         ..RepoBaseline::default()
     });
-    let guard = Guard::of_receipt(protection(receipt)?, baseline.clone(), secrets.clone());
+    let guard = Guard::of_receipt(protection(receipt)?, baseline.clone(), secrets);
     let diff = guard.compare(&repo, &receipt.commit)?;
     let case = case(receipt, &diff);
-    let mut claims = Vec::new();
+    let assessment = assess(project, &config, receipt, &case, &baseline, observer)?;
+    let mut claims = claims::compare(receipt, &assessment);
     if receipt.status == Some(Status::Done) && !case.pinned.is_empty() {
-        let mut strays = Vec::new();
-        for (path, pinned) in &case.pinned {
-            let committed = repo.file_at(&receipt.commit, path)?;
-            let is_kept = guard.keeps_pinned_lines(&repo, path, pinned, committed.as_ref())?;
-            if !is_kept || case.hidden.contains(path) {
-                strays.push(path);
-            }
-        }
-        claims.push(claims::files_are_committed(&strays));
+        claims.push(check_pinned_files(&repo, &guard, &case)?);
     }
+    Ok(claims)
+}
 
-    let env = project.commands_env(&config, &secrets);
+fn check_pinned_files(repo: &Repo, guard: &Guard, case: &Case) -> Result<Claim> {
+    let mut strays = Vec::new();
+    for (path, pinned) in &case.pinned {
+        let committed = repo.file_at(&case.commit, path)?;
+        let is_kept = guard.keeps_pinned_lines(repo, path, pinned, committed.as_ref())?;
+        if !is_kept || case.hidden.contains(path) {
+            strays.push(path);
+        }
+    }
+    Ok(claims::files_are_committed(&strays))
+}
+
+/// Runs each trial that the case needs.
+fn assess(
+    project: &Project,
+    config: &Config,
+    receipt: &Receipt,
+    case: &Case,
+    baseline: &RepoBaseline,
+    observer: &mut dyn Observer,
+) -> Result<Assessment> {
+    let secrets = Secrets::new(config.secret_values());
+    let env = project.commands_env(config, &secrets);
     let sandbox = Sandbox::choose(&config.settings.sandbox, project.root(), &env)?;
     if !sandbox.is_confining() {
         observer.notice(Notice::Unconfined(sandbox.describe()));
@@ -103,7 +120,7 @@ pub fn check(
         checkout: project.root(),
         copy: folder.path().join("copy"),
         runner: &runner,
-        baseline: &baseline,
+        baseline,
     };
     let meter = Meter::new(&config.settings.metric, &secrets);
     let runtime = tokio::runtime::Runtime::new()?;
@@ -111,11 +128,8 @@ pub fn check(
     loop {
         let Trial {
             kind, line, tree, ..
-        } = match proof::assess(&case, &trials, HeldBack::Run) {
-            ControlFlow::Continue(assessment) => {
-                claims.splice(..0, claims::compare(receipt, &assessment));
-                return Ok(claims);
-            }
+        } = match proof::assess(case, &trials, HeldBack::Run) {
+            ControlFlow::Continue(assessment) => return Ok(assessment),
             ControlFlow::Break(trial) => *trial,
         };
         observer.notice(Notice::Note(format!(
@@ -139,6 +153,14 @@ pub fn check(
             runtime.block_on(scratch.try_out(key, &command, &tree, &receipt.junit, &never))?;
         let mut report = tried.context("the command was cancelled")?;
         meter.measure(&command, &mut report);
+        if let Some(lacking) = &report.measured.lacks
+            && tree.commit == receipt.commit
+        {
+            observer.notice(Notice::Warning(format!(
+                "that found no {}; install the project's dependencies, and run `clk verify` again",
+                headline(lacking, 100)
+            )));
+        }
         trials.record(&command.line, &tree, &report);
     }
 }
@@ -233,6 +255,6 @@ fn case<'a>(receipt: &'a Receipt, diff: &'a Diff) -> Case<'a> {
             .map(ReceiptFile::to_entry)
             .collect(),
         hidden: hidden.map(|file| file.path.clone()).collect(),
-        released: globs::set(receipt.releases.iter().map(|release| &release.path)),
+        released: proof::Released::new(receipt.releases.iter().map(|release| &release.path)),
     }
 }

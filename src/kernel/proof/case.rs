@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use globset::GlobSet;
+use super::releases::Released;
 
 use crate::events::{
     Change, Check, CommitId, Diff, DiffFile, File, FileRole, Gate, RelPath, Requirement,
@@ -27,8 +27,7 @@ pub struct Case<'a> {
     pub pinned: PinnedFiles,
     /// Those of the pinned files that builders have not been shown.
     pub hidden: BTreeSet<RelPath>,
-    /// The files whose old tests no longer hold.
-    pub released: GlobSet,
+    pub released: Released,
 }
 
 /// A requirement, and how it is to be proved.
@@ -42,7 +41,7 @@ pub struct CaseRequirement {
 
 impl Case<'_> {
     pub fn is_released(&self, path: &RelPath) -> bool {
-        self.released.is_match(&**path)
+        self.released.has_file(path)
     }
 
     /// Whether the changed file was there on the base.

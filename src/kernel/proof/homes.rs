@@ -22,7 +22,13 @@ impl Case<'_> {
         let homes = self.homes_of(test);
         // A file that makes its tests from data can lose one without being changed.
         homes.iter().any(|path| self.is_released(path))
-            || paths_in(test).any(|path| self.released.is_match(path))
+            || paths_in(test).any(|path| self.released.has_file(&path))
+            || self.is_released_by_name(test)
+    }
+
+    pub fn is_released_by_name(&self, test: &str) -> bool {
+        let homes = self.homes_of(test);
+        homes.iter().any(|path| self.released.has_test(path, test))
     }
 
     /// Whether the id names a file that the base lacks.
@@ -81,7 +87,7 @@ fn is_named_in(path: &RelPath, test: &str) -> bool {
 }
 
 /// What the test is called in its source: the id's last part, less its parameters and subtests.
-fn own_name(test: &str) -> &str {
+pub(super) fn own_name(test: &str) -> &str {
     let plain = regex!(r"(?:\[.*| #[0-9]+)$")
         .find(test)
         .map_or(test, |suffix| &test[..suffix.start()]);

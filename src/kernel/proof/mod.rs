@@ -8,6 +8,7 @@ mod checks;
 mod comparison;
 mod homes;
 mod hunks;
+mod releases;
 mod requirements;
 mod self_tests;
 mod suite;
@@ -16,6 +17,7 @@ mod trials;
 
 pub use case::{Case, CaseRequirement, PinnedFiles};
 pub use hunks::{reversions, try_without};
+pub use releases::Released;
 pub use requirements::{HeldBack, assess};
 pub use trees::on_base;
 pub use trials::{Pending, Trial, TrialRun, Trials};

@@ -134,6 +134,7 @@ impl Objections {
             let is_known = self.regressions.iter().any(|known| known.test == test);
             // A released file runs as it is now, perhaps beside helpers that are too old for it.
             let is_released = case.is_named_in_released_file(&test)
+                || case.is_released_by_name(&test)
                 || case.may_be_released(&test) && is_gone(old, &test);
             if is_known || is_released || case.is_named_in_added_file(&test) {
                 continue;
@@ -151,6 +152,7 @@ impl Objections {
                     !old.flaky.contains(test)
                         && !case.is_named_in_added_file(test)
                         && !case.is_named_in_released_file(test)
+                        && !case.is_released_by_name(test)
                 };
                 gate.source == GateSource::Owner && results.failed.iter().any(counts)
             }

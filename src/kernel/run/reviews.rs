@@ -10,7 +10,7 @@ pub struct Reviews {
     /// How often it has sent work back, in a review or in a stage of its own, since a requirement
     /// was last met for the first time.
     pub vetoes: u32,
-    /// The reasons of all its vetoes in reviews.
+    /// The reasons of all its vetoes in reviews, and all that it has found unmet.
     pub objections: Vec<Text>,
     /// What it said beside its verdict, when it last accepted.
     pub caveats: Option<Text>,
@@ -28,6 +28,20 @@ impl Reviews {
         let is_accepted = self.opinion == Some(Opinion::Accepted);
         self.caveats.as_ref().filter(|_| is_accepted)
     }
+    pub fn remember(&mut self, objection: Text) {
+        self.objections.retain(|earlier| *earlier != objection);
+        self.objections.push(objection);
+    }
+
+    /// A later review is to see whether these have been mended.
+    pub fn remember_unmet(&mut self) {
+        for (id, why) in self.unmet.clone() {
+            if !self.objections.iter().any(|said| said.contains(&*why)) {
+                self.remember(format!("{id} is not met: {why}").into());
+            }
+        }
+    }
+
     /// The work, or what is asked of it, has changed.
     pub fn forget_opinion(&mut self) {
         self.opinion = None;

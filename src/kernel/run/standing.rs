@@ -10,7 +10,6 @@ use crate::events::{
 use crate::kernel::proof::{self, Case, CaseRequirement, PinnedFiles, Trial, TrialRun};
 use crate::kernel::run::proof_state::{Probe, RequirementState, Visibility};
 use crate::kernel::task::Task;
-use crate::protocol::globs;
 
 /// A requirement by the latest assessment, and by what qa made of that work.
 pub struct Standing<'a> {
@@ -82,6 +81,17 @@ impl State {
     pub fn why_qa_finds_unmet(&self, result: &RequirementResult) -> Option<&Text> {
         let is_open = matches!(result.status, ProofStatus::Judged | ProofStatus::SelfTested);
         self.reviews.unmet.get(&result.id).filter(|_| is_open)
+    }
+
+    /// What qa's latest review holds against requirements that their checks prove.
+    pub fn objections_to_proven(&self) -> Vec<String> {
+        let assessment = self.proof.assessment.iter();
+        let results = assessment.flat_map(|latest| &latest.requirements);
+        let proven = results.filter(|result| result.status == ProofStatus::Proven);
+        proven
+            .filter_map(|result| self.reviews.unmet.get_key_value(&result.id))
+            .map(|(id, why)| format!("{id} is not met, though its checks pass: {why}"))
+            .collect()
     }
 
     /// A judged requirement is progress too, once qa accepts it.
@@ -190,7 +200,7 @@ impl State {
             chiefs_gate: proof.chiefs_gate.clone().filter(|_| !has_whole_idea),
             pinned: proof.pinned_files(),
             hidden: hidden.map(|change| change.path.clone()).collect(),
-            released: globs::set(self.released_globs()),
+            released: proof::Released::new(self.released_globs()),
         }
     }
 }

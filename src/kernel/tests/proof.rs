@@ -508,3 +508,53 @@ fn a_check_that_the_owner_declines_proves_nothing() {
     sim.approves = |line| line != "suite tests/add";
     assert_eq!(sim.ends(Status::Unverified).statuses(), "unproven");
 }
+
+#[test]
+fn to_call_a_proven_requirement_unmet_is_a_veto() {
+    let specify = ("specify", &*check("R1", "add"));
+    let build = ("build", &*app("add"));
+    let review = (
+        "review",
+        &*format!("UNMET: R1 It does not carry.\n{ACCEPT}"),
+    );
+    let sim = team(ONE, &[specify, build, review]).ends(Status::Failed);
+    assert!(sim.cause().contains("It does not carry."));
+    let mended = ("rework-1", &*app("add carry"));
+    let sim = team(ONE, &[specify, build, review, mended]).ends(Status::Done);
+    assert_eq!(sim.called(), "cast specify build review rework-1 review");
+    assert!(sim.calls[4].prompt.contains("It does not carry."));
+    assert_eq!(sim.state.reviews.objections.len(), 1);
+}
+
+#[test]
+fn a_release_by_name_covers_that_test_alone() {
+    let build = write("app", "add") + &write("tests/old", "app add");
+    let releasing = |test: &str| {
+        let review = format!("RELEASE: tests/old::{test} It is outdated.\n{ACCEPT}");
+        let specify = check("R1", "add");
+        team(
+            ONE,
+            &[
+                ("specify", &specify),
+                ("build", &build),
+                ("review", &review),
+            ],
+        )
+    };
+    releasing("another").ends(Status::Failed);
+    releasing("it").ends(Status::Done);
+}
+
+#[test]
+fn a_chief_who_gives_up_is_asked_once_and_the_owner_hears_why() {
+    let specify = check("R1", "add") + &check("R2", "sort");
+    let giving_up = "ACTION: blocked\nREASON: It needs a licence.\nEND_ACTION\n";
+    let replies = [
+        ("specify", &*specify),
+        ("build", &app("add")),
+        ("cycle-2", giving_up),
+    ];
+    let sim = team(TWO, &replies).ends(Status::Failed);
+    assert!(sim.called().ends_with("cycle-2"));
+    assert!(sim.cause().contains("It needs a licence."));
+}

@@ -63,10 +63,14 @@ impl Work for Review {
         // qa accepted before it could see that its own command fails.
         let mut commands = task.turn.commands(CommandKind::Work);
         let is_premature = commands.any(|run| !run.exit.is_success());
+        // qa cannot overrule a check, so to call a proven requirement unmet is a veto.
+        let mut reasons = state.objections_to_proven();
         match task.deliveries.verdict {
             Some(QaVerdict::Revise) => {
-                Judgment::fail(FailureReason::Veto, state.blackboard.remarks_of(task))
+                reasons.push(state.blackboard.remarks_of(task).to_string());
+                Judgment::fail(FailureReason::Veto, reasons.join("\n"))
             }
+            _ if !reasons.is_empty() => Judgment::fail(FailureReason::Veto, reasons.join("\n")),
             Some(QaVerdict::Accept) if !is_premature => Judgment::accept("qa accepts"),
             _ if task.turn.awaits_results() => Judgment::report_back(),
             _ if has_tries_left(task) => Judgment::object(
@@ -95,17 +99,14 @@ impl Work for Review {
         let opinion = match veto {
             Some(reasons) => {
                 state.reviews.vetoes += 1;
-                state
-                    .reviews
-                    .objections
-                    .retain(|earlier| *earlier != reasons);
-                state.reviews.objections.push(reasons.clone());
+                state.reviews.remember(reasons.clone());
                 Opinion::Vetoed(reasons)
             }
             None if ending.is_accepted() => Opinion::Accepted,
             None => Opinion::Abstained,
         };
         state.reviews.opinion = Some(opinion);
+        state.reviews.remember_unmet();
         state.record_judged_as_met();
     }
 

@@ -62,8 +62,13 @@ pub fn notes(receipt: &Receipt) -> Vec<String> {
     }
     for release in &receipt.releases {
         if let Some(reason) = &release.reason {
+            let extent = if release.path.contains("::") {
+                ""
+            } else {
+                "all of "
+            };
             note(
-                &format!("qa released {}", first_line(&release.path)),
+                &format!("qa released {extent}{}", first_line(&release.path)),
                 format!("{} ", first_line(reason)),
             );
         }

@@ -21,7 +21,8 @@ pub fn start(state: &State) -> Vec<Move> {
         return Vec::new();
     }
     let cycles = &state.proof.cycles;
-    if cycles.current() - cycles.last_gain >= FRUITLESS_CYCLES {
+    let is_fruitless = cycles.current() - cycles.last_gain >= FRUITLESS_CYCLES;
+    if is_fruitless || verdict::why_chief_gave_up(state).is_some() {
         return verdict::end_run(state);
     }
     let index = cycles.current() + 1;

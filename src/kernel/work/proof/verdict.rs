@@ -1,6 +1,8 @@
 //! Whether a run that proves is done, and if not, why.
 
-use crate::events::{Event, FailureReason, ProofStatus, ReworkCause, RunEnd, StageId, Status};
+use crate::events::{
+    Ending, Event, FailureReason, ProofStatus, Purpose, ReworkCause, RunEnd, StageId, Status, Text,
+};
 use crate::kernel::run::{Opinion, Progress, StageState, Standing, State};
 use crate::kernel::task::with_output;
 use crate::kernel::work::conclusion::unfinished_stages;
@@ -64,6 +66,16 @@ pub fn owed_stages(state: &State) -> Vec<&StageId> {
         .filter(is_owed)
         .map(|stage| &stage.spec.id)
         .collect()
+}
+
+/// Its words, if it would plan no further cycle and nothing has been gained since.
+pub fn why_chief_gave_up(state: &State) -> Option<&Text> {
+    let cycles = &state.proof.cycles;
+    let index = cycles.current();
+    match state.last_ending(&Purpose::Cycle { index })? {
+        Ending::Failed(FailureReason::Blocked, why) if index > cycles.last_gain => Some(why),
+        _ => None,
+    }
 }
 
 fn verdict(state: &State) -> RunEnd {
@@ -138,6 +150,9 @@ fn failure(state: &State, standings: &[Standing]) -> Option<String> {
     }
     if let Some(Opinion::Vetoed(reasons)) = &state.reviews.opinion {
         causes.push(format!("qa objects: {}", headline(reasons, 300)));
+    }
+    if let Some(why) = why_chief_gave_up(state).filter(|_| !causes.is_empty()) {
+        causes.push(format!("the chief is {}", headline(why, 300)));
     }
     (!causes.is_empty()).then(|| with_output(&causes.join("; "), output))
 }

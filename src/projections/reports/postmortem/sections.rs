@@ -25,7 +25,8 @@ pub struct Section {
 /// The shell commands that review and merge a run's own branch.
 pub struct MergeCommands {
     pub review: String,
-    pub merge: String,
+    /// `None` for work that is known to fall short.
+    pub merge: Option<String>,
 }
 
 impl Section {
@@ -98,7 +99,11 @@ impl Postmortem {
             entries.push(format!("Unfinished: {}", short_list(unfinished)));
         }
         if let Some(MergeCommands { review, merge }) = self.merge_commands(state) {
-            entries.push(format!("Review with `{review}`\nmerge with `{merge}`"));
+            let merge = merge.map(|merge| format!("\nmerge with `{merge}`"));
+            entries.push(format!(
+                "Review with `{review}`{}",
+                merge.unwrap_or_default()
+            ));
         }
         if state.status() != Some(Status::Done) {
             entries.push(format!("Next: {}", status::next_step(state, live)));
@@ -177,7 +182,8 @@ impl Postmortem {
         let own = shell_word(words::branch(&state.branch));
         Some(MergeCommands {
             review: format!("git diff {base}...{own}"),
-            merge: format!("git switch {base} && git merge {own}"),
+            merge: (state.status() != Some(Status::Failed))
+                .then(|| format!("git switch {base} && git merge {own}")),
         })
     }
 }

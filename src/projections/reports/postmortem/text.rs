@@ -42,7 +42,9 @@ impl Postmortem {
         }
         if let Some(commands) = self.merge_commands(state) {
             row("Review", &commands.review);
-            row("Merge", &commands.merge);
+            if let Some(merge) = &commands.merge {
+                row("Merge", merge);
+            }
         }
         row("Next", &status::next_step(state, false));
         text

@@ -4,9 +4,9 @@ use super::line::Level::{Alert, Detail, Info, Notice};
 use super::line::Message;
 use super::proof;
 use crate::events::{
-    ApplierOutcome, ApplierRequest, Authorship, BranchUpdate, CallOutcome, Command, CommandKind,
-    CommandReport, CommitterOutcome, Effect, Failure, FailureKind, Finish, Merge, MetricReading,
-    Outcome, OwnerOutcome, Purpose, RefName, Reply,
+    ApplierOutcome, ApplierRequest, Authorship, BranchUpdate, CallOutcome, Change, Command,
+    CommandKind, CommandReport, CommitterOutcome, Effect, Failure, FailureKind, Finish, Merge,
+    MetricReading, Outcome, OwnerOutcome, Purpose, RefName, Reply,
 };
 use crate::kernel::{Number, State};
 use crate::projections::tracker::TaskRecord;
@@ -249,7 +249,8 @@ fn committed(update: &BranchUpdate, verb: &str, state: &State) -> Message {
         }
         lines.push(format!("{verb} {paths} as {id}"));
         let files = commit.changes.len();
-        if files > usual {
+        let is_pinned = |change: &Change| state.proof.files.contains_key(&change.path);
+        if files > usual && !commit.changes.iter().all(is_pinned) {
             level = Notice;
             lines.push(format!(
                 "warning: {files} files in one batch; more than {usual} are hard to review"
