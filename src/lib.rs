@@ -24,6 +24,7 @@ mod workspace;
 /// Runs the `clk` command with this process's arguments.
 pub fn main() -> std::process::ExitCode {
     exec::process::reap_if_asked()
+        .or_else(exec::sandbox::try_view_if_asked)
         .or_else(app::background::serve_if_asked)
         .unwrap_or_else(cli::main)
 }

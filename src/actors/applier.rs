@@ -1,5 +1,7 @@
 //! Carries out agents' actions and the harness's checks.
 
+use std::path::{Path, PathBuf};
+
 use anyhow::Result;
 use tokio::task::block_in_place;
 
@@ -8,13 +10,17 @@ use super::mail::{Delivery, Request};
 use super::repo_handle::RepoHandle;
 use super::worker::{Context, Performer, Worker};
 use super::workload::Performance;
-use crate::checks::{Accounting, Execution, Guard, Meter, test_command};
-use crate::events::{ApplierOutcome, ApplierRequest, Change, Command, Edits, FileAction, RefName};
+use crate::checks::{Accounting, Execution, Guard, Intake, Meter, close_after_trial, test_command};
+use crate::events::{
+    ApplierOutcome, ApplierRequest, Change, Command, CommandKind, Edits, FileAction, RefName,
+    SideChanges, Snapshot, Swap, Transition,
+};
+use crate::exec::sandbox::View;
 use crate::kernel::{Task, Visibility};
 use crate::workspace::batch::{self, Written};
 use crate::workspace::git::Repo;
-use crate::workspace::paths::Checkout;
-use crate::workspace::{browse, state_backup};
+use crate::workspace::paths::{Checkout, FOLDER};
+use crate::workspace::{Rejection, Vault, browse, guides, state_backup, transition};
 
 /// The actor that reads and writes a task's files and runs its commands. It commits nothing.
 #[derive(Default)]
@@ -65,6 +71,12 @@ struct InTree<'a> {
     repo: &'a Repo,
 }
 
+/// What a command sees of the project.
+struct Sight {
+    view: Option<View>,
+    hidden: Vec<PathBuf>,
+}
+
 impl InTree<'_> {
     fn perform(&self) -> Result<Performance<ApplierOutcome>> {
         let what = &self.request.what;
@@ -78,12 +90,12 @@ impl InTree<'_> {
         }
         let outcome = match what {
             ApplierRequest::FindTestCommand => {
-                let found = block_in_place(|| test_command::find(root, &resources.path_var));
+                let folder = self.cx.state.settings.git.folder.as_deref();
+                let found =
+                    block_in_place(|| test_command::find_for(root, folder, &resources.path_var));
                 ApplierOutcome::TestCommand(found.map(Into::into))
             }
-            ApplierRequest::Read { path, lines } => {
-                browse::read(root, path, *lines, &self.task.drafts.to_vec())
-            }
+            ApplierRequest::Read { path, lines } => self.read(path, *lines),
             ApplierRequest::Compare { commit } => {
                 let diff = block_in_place(|| self.guard()?.compare(self.repo, commit))?;
                 ApplierOutcome::Compared(diff.into())
@@ -94,8 +106,9 @@ impl InTree<'_> {
             ApplierRequest::Plan { actions } => self.plan(actions)?,
             ApplierRequest::Write { changes, .. } => self.write(changes)?,
             ApplierRequest::Snapshot => {
-                ApplierOutcome::Snapshotted(self.repo.snapshot(&resources.secrets)?)
+                ApplierOutcome::Snapshotted(block_in_place(|| self.snapshot())?)
             }
+            ApplierRequest::Apply(step) => block_in_place(|| self.apply(step))?,
             ApplierRequest::Collect(edits) => self.collect(edits)?,
             ApplierRequest::Run(command) => return self.run(command),
         };
@@ -115,18 +128,96 @@ impl InTree<'_> {
             repo: self.repo,
             guard: &self.guard()?,
             stamp: &self.request.stamp(&self.cx.state),
+            vault: self.is_in_project().then(|| Vault::of(self.repo)),
         })
     }
 
-    fn plan(&self, actions: &[FileAction]) -> Result<ApplierOutcome> {
-        let outcome = self.guard()?.plan(self.repo, actions, self.task)?;
-        if let ApplierOutcome::Planned(changes) = &outcome
-            && let Some(why) = self.task.dropped_definitions(actions, changes)
-        {
-            let reason = why.into();
-            return Ok(ApplierOutcome::Rejected { reason, file: None });
+    fn is_in_project(&self) -> bool {
+        self.task.worktree.is_none()
+    }
+
+    fn snapshot(&self) -> Result<Snapshot> {
+        let resources = &self.cx.resources;
+        if self.is_in_project() {
+            let vault = Vault::of(self.repo);
+            vault.shelf().discard(self.cx.state.needless_items())?;
+            // A provider's own tools work on the project itself.
+            if resources.runner.has_views() && !self.task.is_about_to_ask_model() {
+                let head = self.repo.head()?;
+                return Ok(Snapshot {
+                    head,
+                    dirty: Vec::new(),
+                    has_view: true,
+                });
+            }
+            vault.spares().update(self.repo)?;
         }
-        Ok(outcome)
+        self.repo
+            .snapshot(&resources.secrets, self.cx.state.started)
+    }
+
+    fn apply(&self, step: &Transition) -> Result<ApplierOutcome> {
+        let left = transition::make(self.repo.root(), &Vault::of(self.repo).shelf(), step)?;
+        Ok(ApplierOutcome::Applied { left })
+    }
+
+    /// With the file comes the guidance of its folders, unless the agent has had that.
+    fn read(&self, path: &str, lines: Option<(u32, u32)>) -> ApplierOutcome {
+        let root = self.checkout.root();
+        let mut outcome = browse::read(root, path, lines, &self.task.drafts.to_vec());
+        if let ApplierOutcome::Saw {
+            text,
+            file: Some(file),
+        } = &mut outcome
+        {
+            for guide in guides::of_folders(root, [&file.path]) {
+                if !self.task.has_been_shown(&guide.heading()) {
+                    *text = format!("{text}\n{}", guide.render(guides::MAX_NESTED_BYTES)).into();
+                }
+            }
+        }
+        outcome
+    }
+
+    fn plan(&self, actions: &[FileAction]) -> Result<ApplierOutcome> {
+        let changes = match self.guard()?.plan(self.repo, actions, self.task)? {
+            ApplierOutcome::Planned(changes) => changes,
+            rejected => return Ok(rejected),
+        };
+        if let Some(why) = self.task.dropped_definitions(actions, &changes) {
+            return Ok(Rejection::new(why).into());
+        }
+        let mut side = SideChanges::default();
+        // Neither a draft nor a worktree has files of the owner's.
+        if self.is_in_project() && !self.task.drafts_only() {
+            side.permissions = batch::permissions_at_stake(self.repo.root(), &changes);
+            side.swaps = self.shelve_ignored(&changes)?;
+        }
+        Ok(if side.is_empty() {
+            ApplierOutcome::Planned(changes)
+        } else {
+            ApplierOutcome::PlannedWithSide { changes, side }
+        })
+    }
+
+    /// No commit will save the owner's versions of these.
+    fn shelve_ignored(&self, changes: &[Change]) -> Result<Vec<Swap>> {
+        let baseline = self.cx.state.repo_baseline.clone().unwrap_or_default();
+        let shelf = Vault::of(self.repo).shelf();
+        let mut swaps = Vec::new();
+        for change in changes.iter().filter(|change| change.before.is_some()) {
+            let path = Path::new(&*change.path);
+            let is_own = self
+                .task
+                .work
+                .get(&change.path)
+                .is_some_and(|own| own.after == change.before);
+            let is_ignored = self.repo.is_ignored(path, false) || baseline.was_ignored(path);
+            if is_ignored && !is_own && !self.repo.is_committed(path) {
+                swaps.push(shelf.put_copy(self.repo.root(), path)?);
+            }
+        }
+        Ok(swaps)
     }
 
     fn write(&self, changes: &[Change]) -> Result<ApplierOutcome> {
@@ -157,26 +248,21 @@ impl InTree<'_> {
         if self.request.delivery == Delivery::Again && cluster.is_none() {
             return self.cut_off(command).map(Performance::Done);
         }
-        let is_in_project = self.task.worktree.is_none();
-        let mut runner = if is_in_project || command.trial.is_some() {
+        if !resources.run.log().exists() {
+            state_backup::mend(&resources.project, &resources.run)?;
+        }
+        let is_in_project = self.is_in_project();
+        let runner = if is_in_project || command.trial.is_some() {
             resources.runner.clone()
         } else {
             resources.runner.for_worktree(self.checkout.root())
         };
-        // The log and the transcripts hold all that qa has written.
-        if self
-            .cx
-            .state
-            .proof
-            .files_that_are(Visibility::HeldBack)
-            .next()
-            .is_some()
-        {
-            runner = runner.hiding_state();
-        }
+        let Sight { view, hidden } = self.sight(command)?;
+        let view = view.filter(|_| cluster.is_none());
         let project = resources.checkout.clone();
         let junit = self.cx.state.settings.proof.junit.clone();
-        let exposed = (is_in_project && !resources.shielded).then(|| resources.project.clone());
+        let is_exposed = is_in_project && !resources.shielded && view.is_none();
+        let exposed = is_exposed.then(|| resources.project.clone());
         let checkout = self.checkout.clone();
         let guard = self.guard()?;
         let stamp = self.request.stamp(&self.cx.state);
@@ -190,6 +276,8 @@ impl InTree<'_> {
                 junit,
                 cluster,
                 exposed,
+                view,
+                hidden,
                 guard,
                 command: command.clone(),
                 stamp,
@@ -203,17 +291,61 @@ impl InTree<'_> {
         }))
     }
 
+    fn sight(&self, command: &Command) -> Result<Sight> {
+        let Context {
+            resources, state, ..
+        } = self.cx;
+        let project = Repo::open(resources.checkout.root())?;
+        let vault = Vault::of(&project);
+        let has_view = match command.trial {
+            Some(_) => resources.runner.has_views(),
+            None => command.before.has_view,
+        };
+        let task = self.task.id();
+        let name = format!("{}-{}.{}", state.run, task.stage, task.attempt);
+        let mut hidden = vec![state_backup::backup_folder(&project)];
+        hidden.extend(has_view.then(|| vault.folder().to_owned()));
+        // The log and the transcripts hold all that qa has written.
+        let has_held_back = state
+            .proof
+            .files_that_are(Visibility::HeldBack)
+            .next()
+            .is_some();
+        // A tool that makes a new project wants an empty folder.
+        let is_in_the_way =
+            has_view && command.kind == CommandKind::Work && !command.line.contains(FOLDER);
+        if has_held_back || is_in_the_way {
+            hidden.push(resources.project.root().join(FOLDER));
+        }
+        let view = has_view.then(|| vault.view(&name));
+        Ok(Sight { view, hidden })
+    }
+
     /// Ends what is left of a command that an earlier applier began, and sets its changes aside.
     fn cut_off(&self, command: &Command) -> Result<ApplierOutcome> {
         let resources = &self.cx.resources;
         let stamp = self.request.stamp(&self.cx.state);
         block_in_place(|| resources.runner.end_request(stamp.key()))?;
-        if self.task.worktree.is_none() {
-            state_backup::restore_and_remove(&resources.project, self.repo)?;
+        if !resources.run.log().exists() {
+            state_backup::mend(&resources.project, &resources.run)?;
         }
-        if command.trial.is_some() {
-            return Ok(ApplierOutcome::CutOff { kept_as: None });
-        }
-        self.account(|accounting| accounting.cut_off(&command.before, self.request.orphaned))
+        let kept_as = match (self.sight(command)?.view, &command.trial) {
+            (None, None) => {
+                return self.account(|accounting| {
+                    accounting.cut_off(&command.before, self.request.orphaned)
+                });
+            }
+            (Some(view), None) => Intake {
+                repo: self.repo,
+                view: &view,
+                guard: &self.guard()?,
+                stamp: &stamp,
+                kind: command.kind,
+            }
+            .cut_off()?,
+            (Some(view), Some(_)) => close_after_trial(&view).map(|()| None)?,
+            (None, Some(_)) => None,
+        };
+        Ok(ApplierOutcome::cut_off(kept_as))
     }
 }

@@ -1,5 +1,7 @@
 //! The one actor that moves the run's branch and its worktrees.
 
+use std::path::Path;
+
 use anyhow::{Context as _, Result};
 
 use super::mail::Request;
@@ -7,8 +9,9 @@ use super::repo_handle::RepoHandle;
 use super::worker::{Context, Performer, Worker};
 use super::workload::Performance;
 use crate::checks;
-use crate::events::{Change, CommitId, CommitterOutcome, CommitterRequest, Ending};
+use crate::events::{Change, CommitId, CommitterOutcome, CommitterRequest, Ending, Transition};
 use crate::kernel::Task;
+use crate::workspace::Vault;
 use crate::workspace::batch::{self, Attempt, Written};
 use crate::workspace::git::{Repo, Stamp, Worktree, survey};
 use crate::workspace::merge::CatchUp;
@@ -45,8 +48,16 @@ impl Performer for Committer {
             CommitterRequest::Commit { message, changes } => {
                 work.commit(message, changes).context("cannot commit")
             }
-            CommitterRequest::Revert { commits, changes } => {
-                work.revert(commits, changes).context("cannot revert")
+            CommitterRequest::Revert {
+                commits,
+                changes,
+                side,
+            } => {
+                let attempt = Transition {
+                    changes: changes.clone(),
+                    side: side.clone(),
+                };
+                work.revert(commits, &attempt).context("cannot revert")
             }
             CommitterRequest::CutWorktree { from } => {
                 work.cut_worktree(from).context("cannot make a worktree")
@@ -100,15 +111,25 @@ impl GitWork<'_> {
     }
 
     fn commit_in_project(&self, message: &str, changes: &[Change]) -> Result<CommitterOutcome> {
+        // What the owner kept out of git stays out, even if an agent has rewritten `.gitignore`.
+        let baseline = self.cx.state.repo_baseline.clone().unwrap_or_default();
+        let mut changes = changes.to_vec();
+        changes.retain(|change| {
+            let path = Path::new(&*change.path);
+            change.before.is_none()
+                || !baseline.was_ignored(path)
+                || self.project.is_committed(path)
+        });
         let update = self
             .project
-            .commit(message, changes, &self.stamp, &self.cx.state.head)?;
+            .commit(message, &changes, &self.stamp, &self.cx.state.head)?;
         Ok(CommitterOutcome::Committed(update))
     }
 
-    fn revert(&self, commits: &[CommitId], changes: &[Change]) -> Result<CommitterOutcome> {
+    fn revert(&self, commits: &[CommitId], work: &Transition) -> Result<CommitterOutcome> {
+        let shelf = Vault::of(self.project).shelf();
         self.project
-            .revert(commits, changes, &self.stamp, &self.cx.state.head)
+            .revert(commits, work, &shelf, &self.stamp, &self.cx.state.head)
     }
 
     fn cut_worktree(&self, settled_head: &CommitId) -> Result<CommitterOutcome> {

@@ -122,7 +122,7 @@ pub fn restore(project: &ProjectDir) -> Result<Vec<store::ReadError>> {
 }
 
 /// Every run writes this file, so if it is gone, a command has deleted the projections.
-fn are_projections_gone(project: &ProjectDir) -> bool {
+pub fn are_projections_gone(project: &ProjectDir) -> bool {
     !project.path("logs/session.log").exists()
 }
 

@@ -14,6 +14,7 @@ mod reset;
 mod testing;
 #[cfg(test)]
 mod tests;
+mod usage;
 
 pub use self::provider::{Completion, Request};
 pub use self::registry::{Description, Providers};

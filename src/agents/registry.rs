@@ -1,6 +1,7 @@
 //! The configured providers, by name.
 
 use std::collections::BTreeMap;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use anyhow::Result;
 
@@ -8,14 +9,15 @@ use super::models::{Anthropic, Google, HttpProvider, Ollama, OpenAi, OpenWebUi, 
 use super::prices;
 use super::programs::{Claude, Codex, Gemini, Pi, ProgramProvider};
 use super::provider::{Completion, Provider, Request};
+use super::usage;
 use crate::config::{
     Config, Mode, ProviderConfig, ProviderKind, provider_variable, unknown_provider,
 };
 use crate::error::{UsageError, usage};
 use crate::events::settings::ProofMode;
 use crate::events::{
-    AgentName, Call, Failure, FailureKind, Finish, Isolation, Message, Model, Price, Prompt,
-    ProviderName, Purpose, RequestId, Speaker, StageId, TaskId, Text, estimate_tokens,
+    AgentName, Bill, Call, Failure, FailureKind, Finish, Isolation, Message, Model, Price, Prompt,
+    ProviderName, Purpose, RequestId, Speaker, StageId, TaskId, Text,
 };
 
 /// Every provider that a [`Config`] names, the built-in ones included. Making it starts no
@@ -166,22 +168,30 @@ impl Providers {
     }
 
     /// Makes one attempt, which dropping the future cancels. A reply always has text, and counts
-    /// of tokens: clk estimates those that the provider does not report.
+    /// of tokens: clk estimates those that the provider does not report, or that cannot be true.
     pub async fn complete(&self, request: Request<'_>) -> Result<Completion, Failure> {
         let prompt = &request.call.prompt;
         let provider = self.ready_provider(&prompt.model.provider)?;
-        let mut completion = provider.complete(request).await?;
+        let has_begun = AtomicBool::new(false);
+        let on_text = |text: &str| {
+            has_begun.store(true, Ordering::Relaxed);
+            (request.on_text)(text);
+        };
+        let watched = Request {
+            on_text: &on_text,
+            ..request
+        };
+        let mut completion = match provider.complete(watched).await {
+            Err(failure) if has_begun.load(Ordering::Relaxed) => {
+                return Err(failure.billed(Bill::Unknown));
+            }
+            completed => completed?,
+        };
+        let reported = completion.usage;
+        completion.usage = usage::believable(reported, prompt, &completion.text);
         if completion.text.trim().is_empty() {
-            return Err(empty_reply(&prompt.model.provider, completion.finish));
-        }
-        let usage = &mut completion.usage;
-        if usage.input_tokens == 0 {
-            usage.input_tokens = prompt.estimated_tokens();
-            usage.estimated = true;
-        }
-        if usage.output_tokens == 0 {
-            usage.output_tokens = estimate_tokens(&completion.text);
-            usage.estimated = true;
+            let bill = usage::of_empty_reply(&completion, request.call);
+            return Err(empty_reply(&prompt.model.provider, completion.finish).billed(bill));
         }
         Ok(completion)
     }
@@ -253,6 +263,7 @@ fn greeting(model: Model) -> Call {
             messages: vec![message],
             opening,
             shown: Vec::new(),
+            cut: Vec::new(),
             closing: Text::default(),
             model,
             afresh: false,

@@ -50,6 +50,7 @@ pub fn call(providers: &Providers, provider: &str, purpose: Purpose) -> Call {
         messages: vec![message],
         opening,
         shown: Vec::new(),
+        cut: Vec::new(),
         model: providers.model(&provider, Some("m")).unwrap(),
         afresh: false,
         closing: "\n\nIt is noon.".into(),
@@ -105,6 +106,12 @@ impl Exchange {
 
     /// The server writes `response`, and then keeps the connection open.
     pub async fn raw(provider: &str, response: Vec<u8>, silence_s: u32) -> Self {
+        Self::dripping(provider, response, "", silence_s).await
+    }
+
+    /// The same, but it writes `drip` again and again until the call has ended.
+    pub async fn dripping(provider: &str, response: Vec<u8>, drip: &str, silence_s: u32) -> Self {
+        let drip = drip.to_owned();
         let server = tiny_http::Server::http("127.0.0.1:0").unwrap();
         let flags = [
             format!("endpoint=http://{}/v1/", server.server_addr()),
@@ -122,7 +129,12 @@ impl Exchange {
             let mut writer = request.into_writer();
             // The client hangs up on an answer that is too long.
             let _ = writer.write_all(&response).and_then(|()| writer.flush());
-            let _ = wait_for_call.recv();
+            let pause = std::time::Duration::from_millis(50);
+            while wait_for_call.recv_timeout(pause) == Err(mpsc::RecvTimeoutError::Timeout) {
+                let _ = writer
+                    .write_all(drip.as_bytes())
+                    .and_then(|()| writer.flush());
+            }
             (url, headers, body)
         });
 

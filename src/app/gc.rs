@@ -1,6 +1,5 @@
 //! Deleting old runs.
 
-use std::fs;
 use std::path::Path;
 
 use anyhow::Result;
@@ -12,6 +11,7 @@ use crate::events::Status;
 use crate::workspace::git::{Repo, Worktree};
 use crate::workspace::lock::FileLock;
 use crate::workspace::paths::{RunDir, names_in};
+use crate::workspace::{Vault, items};
 
 /// Which runs may go.
 pub struct Selection {
@@ -58,23 +58,19 @@ impl OldRuns<'_> {
                     repo.remove_worktree(&worktree)?;
                 }
                 repo.forget(run.id())?;
+                remove_runs_own(&Vault::of(repo).views(), run)?;
             }
             self.delete_files(run)?;
         }
+        items::remove(&self.project.dir.checkout().gate_copy())?;
         projector::restore(&self.project.dir)?;
         Ok(())
     }
 
     /// The log goes last, so that a run which is half deleted can be deleted again.
     fn delete_files(&self, run: &RunDir) -> Result<()> {
-        let prefix = format!("{}-", run.id());
         for shared in ["backups", "blackboard"] {
-            let folder = self.project.dir.path(shared);
-            for name in names_in(&folder)? {
-                if name.starts_with(&prefix) {
-                    remove(&folder.join(name))?;
-                }
-            }
+            remove_runs_own(&self.project.dir.path(shared), run)?;
         }
         for path in [
             run.worktrees(),
@@ -84,17 +80,19 @@ impl OldRuns<'_> {
             run.lock(),
             run.folder(),
         ] {
-            remove(&path)?;
+            items::remove(&path)?;
         }
         Ok(())
     }
 }
 
-fn remove(path: &Path) -> Result<()> {
-    if path.is_dir() {
-        fs::remove_dir_all(path)?;
-    } else if path.exists() {
-        fs::remove_file(path)?;
+/// Removes what is named after the run, in a folder that all runs share.
+fn remove_runs_own(folder: &Path, run: &RunDir) -> Result<()> {
+    let prefix = format!("{}-", run.id());
+    for name in names_in(folder)? {
+        if name.starts_with(&prefix) {
+            items::remove(&folder.join(name))?;
+        }
     }
     Ok(())
 }

@@ -5,14 +5,14 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
 
-use super::observer::Observer;
+use super::observer::{Notice, Observer};
 use super::project::Project;
 use crate::actors::{edits, now};
 use crate::config;
 use crate::config::{Config, Override, Scope};
 use crate::projections::files::roster_json;
 use crate::workspace::files;
-use crate::workspace::git::survey;
+use crate::workspace::git::{second_repository, survey};
 use crate::workspace::paths::ProjectDir;
 
 const FOLDERS: [&str; 6] = [
@@ -39,6 +39,9 @@ pub fn init(project: &Project, name: Option<String>, observer: &mut dyn Observer
             Scope::Project,
             &[Override { key, value }],
         )?;
+    }
+    if let Some(warning) = second_repository(project.root()) {
+        observer.notice(Notice::Warning(warning));
     }
     survey::init(&project.dir)?;
     Ok(())

@@ -11,7 +11,7 @@ use crate::error::usage;
 use crate::trace;
 use crate::workspace::git::Repo;
 use crate::workspace::lock::FileLock;
-use crate::workspace::paths::{LOG_FILE, ProjectDir, RunDir};
+use crate::workspace::paths::{LOG_FILE, ProjectDir, RunDir, enclosing_repository};
 use crate::workspace::secrets::Secrets;
 use crate::workspace::{lock, state_backup};
 
@@ -31,6 +31,22 @@ impl Project {
         let here = env::current_dir().context("the current folder is gone")?;
         let dir = ProjectDir::find(&here, env.get("HOME").map(Path::new))?;
         Ok(Self { dir, env })
+    }
+
+    /// The repository that the current folder is in, with that folder as the one to work on.
+    pub fn enclosing() -> Result<Self> {
+        let here = env::current_dir().and_then(fs::canonicalize);
+        let here = here.context("the current folder is gone")?;
+        let top = enclosing_repository(&here).ok_or_else(|| {
+            usage(
+                "this folder is not inside a repository",
+                "leave out --in-repo",
+            )
+        })?;
+        let mut project = Self::at(top.to_owned());
+        let folder = here.strip_prefix(top)?.display().to_string();
+        project.env.insert("CLK_GIT_FOLDER".to_owned(), folder);
+        Ok(project)
     }
 
     /// The project in exactly this folder.
@@ -55,11 +71,12 @@ impl Project {
         Ok(config)
     }
 
-    /// The environment, less every variable that holds a secret.
-    pub(super) fn commands_env(&self, config: &Config, secrets: &Secrets) -> Env {
+    /// The environment, less every variable that holds a key.
+    pub(super) fn commands_env(&self, config: &Config) -> Env {
+        let secrets = Secrets::new(config.withheld_values());
         let hidden = config.secret_variables();
         let mut env = self.env.clone();
-        env.retain(|name, value| !hidden.contains(name) && !secrets.found_in(value.as_bytes()));
+        env.retain(|name, value| !hidden.contains(name) && !secrets.has_key(value.as_bytes()));
         env
     }
 

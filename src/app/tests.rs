@@ -153,7 +153,10 @@ fn an_observer_sees_every_event_once_and_in_order() {
         Vec::from_iter((1..=length).map(Seq))
     );
     assert!(second.was_under_way);
-    assert!(matches!(second.notices[..], [Notice::Unconfined(_)]));
+    assert!(matches!(
+        second.notices[..],
+        [Notice::Unconfined(_), Notice::Warning(_)]
+    ));
 }
 
 #[test]

@@ -1,5 +1,7 @@
-//! Finding out what a command or a provider's own tools did to the tree, and what of it may stay.
+//! Finding out what was done to the tree itself, and what of it may stay: by a provider's own
+//! tools, or by a command that had no view.
 
+use std::collections::BTreeSet;
 use std::path::Path;
 
 use anyhow::Result;
@@ -7,17 +9,19 @@ use anyhow::Result;
 use super::guard::Guard;
 use super::test_counts;
 use crate::events::{
-    ApplierOutcome, Change, CommandReport, Edits, Exit, Measurements, RelPath, Snapshot, Text, Time,
+    ApplierOutcome, Change, CommandReport, Edits, Exit, RelPath, Snapshot, Swap, Text, Time,
 };
 use crate::exec::CommandOutput;
 use crate::workspace::git::{Repo, Stamp};
-use crate::workspace::{Rejection, files};
+use crate::workspace::{Rejection, Vault, files};
 
 /// Accounts for the changes that one request made to a tree.
 pub struct Accounting<'a> {
     pub repo: &'a Repo,
     pub guard: &'a Guard,
     pub stamp: &'a Stamp,
+    /// Set for the owner's checkout, whose uncommitted files have spares there.
+    pub vault: Option<Vault>,
 }
 
 impl Accounting<'_> {
@@ -28,7 +32,41 @@ impl Accounting<'_> {
         let mut changes = self.find_changes(before, until, &mut Vec::new())?;
         changes.retain(|change| self.why_uncommittable(change).is_none());
         let kept_as = self.repo.set_aside(&changes, self.stamp)?;
-        Ok(ApplierOutcome::CutOff { kept_as })
+        let mut swaps = Vec::new();
+        for swap in self.shelve_spares(&changes)? {
+            if !self.bring_back(&swap, until)? {
+                swaps.push(swap);
+            }
+        }
+        Ok(ApplierOutcome::CutOff { kept_as, swaps })
+    }
+
+    /// Returns whether it has: only a file that the command deleted comes back.
+    fn bring_back(&self, swap: &Swap, until: Option<Time>) -> Result<bool> {
+        let root = self.repo.root();
+        let file = root.join(swap.path.as_path());
+        let is_commands = until.is_none_or(|until| files::changed_by_run(&file, until));
+        match &self.vault {
+            Some(vault) if swap.after.is_none() && is_commands => {
+                Ok(vault.shelf().swap(root, &swap.reversed())?)
+            }
+            _ => Ok(false),
+        }
+    }
+
+    /// What has become of the owner's uncommitted files, beside what `logged` says.
+    pub(super) fn shelve_spares(&self, logged: &[Change]) -> Result<Vec<Swap>> {
+        let Some(vault) = &self.vault else {
+            return Ok(Vec::new());
+        };
+        let logged: BTreeSet<_> = logged
+            .iter()
+            .map(|change| Path::new(&*change.path))
+            .collect();
+        let is_logged = |path: &Path| logged.contains(path);
+        Ok(vault
+            .spares()
+            .shelve_changed(self.repo.root(), &vault.shelf(), is_logged)?)
     }
 
     /// Holds a provider's own edits to the rules of any batch, which has at most `max_files`.
@@ -52,7 +90,8 @@ impl Accounting<'_> {
             text: String::new(),
             matches: Vec::new(),
         };
-        let report = self.report(found, output, remarks)?;
+        let mut report = self.report(found, output, remarks)?;
+        report.side.swaps = self.shelve_spares(&report.changes)?;
         Ok(ApplierOutcome::Ran(Box::new(report)))
     }
 
@@ -72,6 +111,14 @@ impl Accounting<'_> {
             remarks.push(remark.to_owned());
         }
         let mut changes = self.repo.changes_since(before, remarks)?;
+        // A file can seem new only because git no longer ignores it.
+        let spares = self.vault.as_ref().map(Vault::spares);
+        let is_old = |path: &RelPath| {
+            spares
+                .as_ref()
+                .is_some_and(|spares| spares.has(Path::new(&**path)))
+        };
+        changes.retain(|change| change.before.is_some() || !is_old(&change.path));
         if let Some(until) = until {
             let root = self.repo.root();
             changes.retain(|change| files::changed_by_run(&root.join(&*change.path), until));
@@ -106,20 +153,13 @@ impl Accounting<'_> {
             }
         }
         self.undo(forbidden)?;
-        Ok(CommandReport {
-            exit: if violated.is_empty() {
-                output.exit
-            } else {
-                Exit::Refused
-            },
-            output: output.text.into(),
-            measured: Measurements {
-                tests: test_counts::count(&output.matches),
-                ..Measurements::default()
-            },
-            changes,
-            remarks: remarks.into_iter().map(Text::from).collect(),
-        })
+        let mut report = test_counts::report(output);
+        if !violated.is_empty() {
+            report.exit = Exit::Refused;
+        }
+        report.changes = changes;
+        report.remarks = remarks.into_iter().map(Text::from).collect();
+        Ok(report)
     }
 
     /// What git can hold is kept under a ref.

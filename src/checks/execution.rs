@@ -1,5 +1,6 @@
 //! Running a requested command, on this machine or on a cluster. A gate may take two runs.
 
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::Result;
@@ -8,31 +9,19 @@ use tokio_util::sync::CancellationToken;
 
 use super::accounting::Accounting;
 use super::guard::Guard;
+use super::intake::{Intake, close_after_trial, open_view};
 use super::scratch::Scratch;
-use super::{remote, test_counts};
-use crate::events::{
-    ApplierOutcome, Change, Command, CommandKind, CommandReport, Measurements, Text, TrialTree,
-};
+use super::{hints, remote, test_counts};
+use crate::events::{ApplierOutcome, Change, Command, CommandKind, Exit, Text, TrialTree};
 use crate::exec::process::Runner;
 use crate::exec::ray::{Cluster, JobRole, Package};
+use crate::exec::sandbox::View;
 use crate::exec::{CommandEnd, Matcher};
 use crate::faults;
 use crate::text::list;
-use crate::workspace::git::{Export, Repo, Stamp};
+use crate::workspace::git::{Export, Repo, Stamp, generated};
 use crate::workspace::paths::{Checkout, ProjectDir};
-use crate::workspace::state_backup;
-
-/// What a test run writes beside its results, and belongs in the commit all the same.
-const LOCK_FILES: [&str; 8] = [
-    "Cargo.lock",
-    "package-lock.json",
-    "pnpm-lock.yaml",
-    "yarn.lock",
-    "go.sum",
-    "uv.lock",
-    "poetry.lock",
-    "Gemfile.lock",
-];
+use crate::workspace::{Vault, state_backup};
 
 const FAILED_ON_CLUSTER: &str = "It ran on a Ray cluster, which has only the committed files";
 const FAILED_IN_COPY: &str =
@@ -52,6 +41,10 @@ pub struct Execution {
     pub cluster: Option<Arc<Cluster>>,
     /// Set if the command could delete this project's `.clk`, which is then backed up meanwhile.
     pub exposed: Option<ProjectDir>,
+    /// Set if the command is to work in a view of the project.
+    pub view: Option<View>,
+    /// What it is not to see.
+    pub hidden: Vec<PathBuf>,
     pub guard: Guard,
     pub command: Command,
     pub stamp: Stamp,
@@ -61,7 +54,23 @@ pub struct Execution {
 impl Execution {
     /// Runs the command to its end, or until it is cancelled. On a cluster, an error leaves its job
     /// to be found again.
-    pub async fn perform(self) -> Result<ApplierOutcome> {
+    pub async fn perform(mut self) -> Result<ApplierOutcome> {
+        let hidden = self.hidden.clone();
+        self.runner = match &self.view {
+            Some(view) => block_in_place(|| open_view(view, &self.runner, hidden))?,
+            None => self.runner.seeing(None, hidden),
+        };
+        let mut outcome = self.run().await?;
+        if let ApplierOutcome::Ran(report) = &mut outcome
+            && self.runner.is_confined()
+            && self.cluster.is_none()
+        {
+            report.remarks.extend(hints::hint(report));
+        }
+        Ok(outcome)
+    }
+
+    async fn run(&self) -> Result<ApplierOutcome> {
         if let Some(tree) = &self.command.trial {
             return self.try_out(tree).await;
         }
@@ -71,9 +80,12 @@ impl Execution {
             end = self.confirm_with_originals(end, &mut remarks).await?;
         }
         faults::point("command ran")?;
-        match &self.cluster {
-            Some(cluster) => self.conclude_remote(cluster, end, remarks).await,
-            None => self.with_repo(|repo| self.conclude_local(repo, end, remarks)),
+        match (&self.cluster, &self.view) {
+            (Some(cluster), _) => self.conclude_remote(cluster, end, remarks).await,
+            (None, Some(view)) => {
+                self.with_repo(|repo| self.conclude_in_view(repo, view, end, remarks))
+            }
+            (None, None) => self.with_repo(|repo| self.conclude_local(repo, end, remarks)),
         }
     }
 
@@ -88,9 +100,12 @@ impl Execution {
         );
         let report = self.with_state_backed_up(trial).await?;
         faults::point("command ran")?;
+        if let Some(view) = &self.view {
+            block_in_place(|| close_after_trial(view))?;
+        }
         Ok(match report {
             Some(report) => ApplierOutcome::Ran(Box::new(report)),
-            None => ApplierOutcome::CutOff { kept_as: None },
+            None => ApplierOutcome::cut_off(None),
         })
     }
 
@@ -160,10 +175,9 @@ impl Execution {
         let baseline = &self.guard.baseline;
         let mut originals = baseline.uncommitted_originals.iter();
         let has_originals = originals.all(|(path, _)| self.checkout.root().join(&**path).exists());
-        if !has_originals || !self.command.before.dirty.is_empty() {
-            return Ok(false);
-        }
-        self.with_repo(|repo| repo.ignores_only_the_usual(baseline))
+        self.with_repo(|repo| {
+            Ok(has_originals && repo.is_clean()? && repo.ignores_only_the_usual(baseline)?)
+        })
     }
 
     /// Runs in a copy of the committed tree, with `changes` made.
@@ -192,7 +206,7 @@ impl Execution {
         }
         let end = run.await;
         if let Some(project) = &self.exposed {
-            self.with_repo(|repo| state_backup::restore_and_remove(project, repo))?;
+            self.with_repo(|repo| state_backup::restore(project, repo))?;
         }
         end
     }
@@ -208,6 +222,42 @@ impl Execution {
             .await
     }
 
+    fn conclude_in_view(
+        &self,
+        repo: &Repo,
+        view: &View,
+        end: CommandEnd,
+        remarks: Vec<String>,
+    ) -> Result<ApplierOutcome> {
+        let kind = self.command.kind;
+        let intake = Intake {
+            repo,
+            view,
+            guard: &self.guard,
+            stamp: &self.stamp,
+            kind,
+        };
+        let CommandEnd::Finished(output) = end else {
+            return intake.cut_off().map(ApplierOutcome::cut_off);
+        };
+        let taken = intake.take()?;
+        let mut report = test_counts::report(output);
+        if taken.is_refused {
+            report.exit = Exit::Refused;
+        }
+        report.is_in_view = true;
+        report.changes = taken.transition.changes;
+        report.side = taken.transition.side;
+        report.remarks = remarks
+            .into_iter()
+            .chain(taken.remarks)
+            .map(Text::from)
+            .collect();
+        report.measured.changes_dependencies =
+            taken.has_changed_dependencies && kind == CommandKind::Work;
+        Ok(ApplierOutcome::Ran(Box::new(report)))
+    }
+
     fn conclude_local(
         &self,
         repo: &Repo,
@@ -218,6 +268,7 @@ impl Execution {
             repo,
             guard: &self.guard,
             stamp: &self.stamp,
+            vault: (self.checkout.root() == self.project.root()).then(|| Vault::of(repo)),
         };
         let before = &self.command.before;
         let CommandEnd::Finished(output) = end else {
@@ -227,9 +278,10 @@ impl Execution {
         let mut report = accounting.report(found, output, remarks)?;
         report.changes.retain(|change| match self.command.kind {
             CommandKind::Work => true,
-            CommandKind::Validation => LOCK_FILES.contains(&change.path.file_name()),
+            CommandKind::Validation => generated::is_lock_file(&change.path),
             CommandKind::Gate | CommandKind::Metric | CommandKind::Setup => false,
         });
+        report.side.swaps = accounting.shelve_spares(&report.changes)?;
         Ok(ApplierOutcome::Ran(Box::new(report)))
     }
 
@@ -242,18 +294,11 @@ impl Execution {
     ) -> Result<ApplierOutcome> {
         let CommandEnd::Finished(output) = end else {
             cluster.stop(self.stamp.key(), &self.command).await?;
-            return Ok(ApplierOutcome::CutOff { kept_as: None });
+            return Ok(ApplierOutcome::cut_off(None));
         };
-        Ok(ApplierOutcome::Ran(Box::new(CommandReport {
-            exit: output.exit,
-            output: output.text.into(),
-            changes: Vec::new(),
-            measured: Measurements {
-                tests: test_counts::count(&output.matches),
-                ..Measurements::default()
-            },
-            remarks: remarks.into_iter().map(Text::from).collect(),
-        })))
+        let mut report = test_counts::report(output);
+        report.remarks = remarks.into_iter().map(Text::from).collect();
+        Ok(ApplierOutcome::Ran(Box::new(report)))
     }
 
     /// A `Repo` cannot be held across an `await`, so each step opens its own.

@@ -1,19 +1,21 @@
 //! What agents may not change: protected files, secrets, and what libgit2 cannot commit faithfully.
 
+use std::collections::BTreeSet;
+use std::path::Path;
 use std::sync::Arc;
 
 use anyhow::Result;
 
 use super::protection::{Protection, added_lines, first_lost_line, is_runner_setting, is_test};
 use crate::events::{
-    ApplierOutcome, Change, CommitId, Diff, DiffFile, File, FileAction, FileRole, RefName, RelPath,
-    RepoBaseline,
+    ApplierOutcome, Change, CommitId, Diff, DiffFile, File, FileAction, FileRole, ItemId, RefName,
+    RelPath, RepoBaseline,
 };
 use crate::kernel::proof::PinnedFiles;
 use crate::kernel::{State, Task, Visibility};
 use crate::protocol::source::mentions_path;
 use crate::workspace::files::MAX_FILE_BYTES;
-use crate::workspace::git::Repo;
+use crate::workspace::git::{Repo, generated};
 use crate::workspace::secrets::Secrets;
 use crate::workspace::{Rejection, batch};
 
@@ -25,6 +27,8 @@ pub struct Guard {
     /// The idea and the plan, whose files are for builders to write.
     plan: String,
     pub(super) baseline: Arc<RepoBaseline>,
+    /// The uncommitted files that the run's own commands have made.
+    pub(super) made: BTreeSet<ItemId>,
     pub(super) secrets: Secrets,
     /// What HEAD must point to: the run's branch, or a worktree's ref.
     pub(super) branch: RefName,
@@ -64,6 +68,7 @@ impl Guard {
                 .collect(),
             plan,
             baseline: state.repo_baseline.clone().unwrap_or_default(),
+            made: state.keepsakes.made.clone(),
             secrets,
             branch,
         })
@@ -79,6 +84,7 @@ impl Guard {
             protection,
             pinned: PinnedFiles::new(),
             plan: String::new(),
+            made: BTreeSet::new(),
             baseline,
             secrets,
             branch: RefName::default(),
@@ -93,6 +99,15 @@ impl Guard {
         };
         for change in &changes {
             if let Some(reason) = repo.why_uncommittable(change, &self.secrets) {
+                return Ok(Rejection::new(reason).into());
+            }
+            if generated::is_installed(Path::new(&*change.path))
+                && repo.is_ignored(Path::new(&*change.path), false)
+            {
+                let path = &change.path;
+                let reason = format!(
+                    "{path} is in an installed package, which no commit holds. Change the project's own files."
+                );
                 return Ok(Rejection::new(reason).into());
             }
             let violation = if task.drafts_only() {
@@ -168,6 +183,11 @@ impl Guard {
 
     pub(super) fn protects(&self, path: &RelPath) -> bool {
         self.protection.protects(path)
+    }
+
+    /// Whether a change to the file could be a violation.
+    pub(super) fn watches(&self, path: &RelPath) -> bool {
+        self.protects(path) || self.pinned.contains_key(path)
     }
 
     /// Why the change would weaken a check or the gate, in words for the agent.

@@ -1,6 +1,6 @@
 //! Reading a command's results, once, as it ends. What is read here is logged with them.
 
-use super::metric;
+use super::{metric, results};
 use crate::events::settings::Metric;
 use crate::events::{Command, CommandKind, CommandReport, MetricReading, Text};
 use crate::pattern::regex;
@@ -30,6 +30,9 @@ impl Meter {
         let measured = &mut report.measured;
         measured.fingerprint = fingerprint(&command.line, &output);
         measured.metric = (command.kind == CommandKind::Metric).then(|| self.read_metric(&output));
+        if command.trial.is_none() && measured.tests.is_some() {
+            measured.results = results::in_output(&output);
+        }
         measured.notes_files = notes_files(&report.changes);
         measured.installs = command.kind == CommandKind::Work && may_install(&command.line);
     }

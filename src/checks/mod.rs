@@ -4,6 +4,8 @@
 mod accounting;
 mod execution;
 mod guard;
+mod hints;
+mod intake;
 mod measure;
 mod metric;
 mod protection;
@@ -17,6 +19,7 @@ pub mod test_counts;
 pub use self::accounting::Accounting;
 pub use self::execution::Execution;
 pub use self::guard::Guard;
+pub use self::intake::{Intake, close_after_trial, open_view};
 pub use self::measure::Meter;
 pub use self::protection::Protection;
 pub use self::scratch::Scratch;

@@ -33,8 +33,8 @@ impl Scratch<'_> {
     pub fn prepare(&self, export: &Export) -> Result<Runner> {
         let repo = Repo::open(self.checkout)?;
         let shared = repo.export(&self.copy, export)?;
-        let has_own_view = self.runner.has_own_view();
-        if !has_own_view {
+        let can_stand_in = self.runner.can_stand_in();
+        if !can_stand_in {
             repo.link_into(&self.copy, &shared)?;
         }
         let copy = self.copy.canonicalize()?;
@@ -45,7 +45,7 @@ impl Scratch<'_> {
         let env = runner.env_mut();
         // Cargo goes by the dates of files, and would take one tree's build for another's.
         env.remove("CARGO_TARGET_DIR");
-        if !has_own_view {
+        if !can_stand_in {
             // An editable install names the checkout. This comes before it.
             let mut folders = vec![
                 copy.join("src").display().to_string(),
@@ -89,21 +89,19 @@ impl Scratch<'_> {
             tests,
             lacks: results::what_is_lacking(&output.text).filter(|_| has_passed_none),
             results,
-            is_unshielded: !runner.has_own_view(),
+            is_unshielded: !runner.can_stand_in(),
             ..Measurements::default()
         };
         Ok(Some(CommandReport {
-            exit: output.exit,
-            output: output.text.into(),
-            changes: Vec::new(),
             remarks: Vec::from_iter((command.kind == CommandKind::Work).then(|| NOT_KEPT.into())),
             measured,
+            ..CommandReport::new(output.exit, output.text)
         }))
     }
 
     /// They may be held-back tests, and not every sandbox can hide the copy.
     fn remove_replaced(&self, tree: &TrialTree) -> Result<()> {
-        if !self.runner.has_own_view() && !tree.replaced.is_empty() {
+        if !self.runner.can_stand_in() && !tree.replaced.is_empty() {
             clear_copy(&self.copy)?;
         }
 

@@ -6,7 +6,8 @@ use anyhow::{Context, Result};
 
 use super::protection::Protection;
 use super::test_command;
-use crate::events::{CommitterOutcome, Settings};
+use crate::events::{CommitterOutcome, Settings, USUAL_SHELF};
+use crate::workspace::Vault;
 use crate::workspace::git;
 use crate::workspace::git::{Repo, Stamp};
 use crate::workspace::secrets::Secrets;
@@ -37,7 +38,7 @@ pub fn survey(
         None => None,
     };
     let protection = Protection::new(likely_gate.as_deref(), &settings.gate.protect, &[], &[])?;
-    let baseline = git::survey::survey(
+    let mut baseline = git::survey::survey(
         repo,
         settings.git.branch,
         |path| protection.protects(path),
@@ -45,5 +46,9 @@ pub fn survey(
         stamp,
     )
     .context("cannot get the repository ready")?;
+    let shelf = Vault::of(repo).shelf();
+    if shelf.folder() != repo.root().join(USUAL_SHELF) {
+        baseline.shelf = Some(shelf.folder().to_string_lossy().into_owned().into());
+    }
     Ok(CommitterOutcome::Surveyed(Box::new(baseline)))
 }

@@ -7,6 +7,18 @@ use super::protection::{MAKEFILES, is_real_test_script};
 use crate::events::RelPath;
 use crate::workspace::git::list_files;
 
+/// The tests of one `folder` of a monorepo, or else those of the whole.
+pub fn find_for(root: &Path, folder: Option<&str>, path_var: &str) -> Option<String> {
+    let in_folder = folder.and_then(|folder| {
+        let command = find(&root.join(folder), path_var)?;
+        Some(format!(
+            "cd {} && {command}",
+            shlex::try_quote(folder).ok()?
+        ))
+    });
+    in_folder.or_else(|| find(root, path_var))
+}
+
 /// `path_var` is the `PATH` that commands get. Nothing is executed: the project is not yet trusted.
 pub fn find(root: &Path, path_var: &str) -> Option<String> {
     let finder = Finder { root, path_var };

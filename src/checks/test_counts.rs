@@ -9,7 +9,8 @@ use std::sync::LazyLock;
 use regex::Regex;
 use strum::{EnumIter, IntoEnumIterator};
 
-use crate::events::TestCounts;
+use crate::events::{CommandReport, TestCounts};
+use crate::exec::CommandOutput;
 use crate::exec::{Match, Matches};
 use crate::pattern::{compile, regex};
 
@@ -180,6 +181,13 @@ fn line_per_test(lines: &[Match], failure: &str) -> Option<TestCounts> {
         }
     }
     (!lines.is_empty()).then_some(counts)
+}
+
+/// The report of a command that has changed nothing, with its tests counted.
+pub fn report(output: CommandOutput) -> CommandReport {
+    let mut report = CommandReport::new(output.exit, output.text);
+    report.measured.tests = count(&output.matches);
+    report
 }
 
 #[cfg(test)]

@@ -40,6 +40,9 @@ struct Cli {
     /// Work in this folder instead of the current one
     #[arg(short = 'C', long, global = true, value_name = "DIR")]
     directory: Option<PathBuf>,
+    /// In a subfolder of a monorepo: work on that folder, in the repository that encloses it
+    #[arg(long, global = true)]
+    in_repo: bool,
     #[command(subcommand)]
     command: Command,
 }
@@ -87,7 +90,11 @@ enum Command {
 }
 
 pub fn main() -> ExitCode {
-    let Cli { directory, command } = Cli::parse();
+    let Cli {
+        directory,
+        in_repo,
+        command,
+    } = Cli::parse();
     let result = catching_panics(|| {
         if let Some(directory) = directory {
             env::set_current_dir(&directory).map_err(|error| {
@@ -95,7 +102,12 @@ pub fn main() -> ExitCode {
                 usage(message, "give -C an existing folder")
             })?;
         }
-        dispatch(&Project::find()?, command)
+        let project = if in_repo {
+            Project::enclosing()
+        } else {
+            Project::find()
+        };
+        dispatch(&project?, command)
     });
     result.unwrap_or_else(|error| output::fail(&error))
 }

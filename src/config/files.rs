@@ -72,7 +72,7 @@ pub fn user_folder(env: &Env) -> Result<PathBuf> {
 }
 
 /// Empty for what is not a file: `.env` is also a common name for a Python environment.
-fn read_text(path: &Path) -> io::Result<String> {
+pub fn read_text(path: &Path) -> io::Result<String> {
     if !path.is_file() {
         return Ok(String::new());
     }
@@ -108,7 +108,7 @@ pub fn read_dotenv(path: &Path) -> io::Result<Env> {
     Ok(text.split(['\n', '\r']).filter_map(assignment).collect())
 }
 
-fn assignment(line: &str) -> Option<(String, String)> {
+pub fn assignment(line: &str) -> Option<(String, String)> {
     let line = line.trim();
     let line = line.strip_prefix("export ").unwrap_or(line);
     if line.starts_with('#') {

@@ -9,6 +9,7 @@ use strum::VariantArray;
 
 use super::files::{self, ConfigFiles, PROVIDERS_FILE, SETTINGS_FILE};
 use super::key::Key;
+use super::near_misses;
 use super::provider::ProviderKind;
 use super::source::{Env, Override, Scope, Source};
 use super::variables::{Variable, Variables};
@@ -36,8 +37,8 @@ pub struct Layers {
     pub api_keys: Vec<String>,
     /// The names of the Python original's settings that were passed over.
     pub ignored: BTreeSet<String>,
-    /// A warning for each `.env` that could not be read.
-    unreadable: Vec<String>,
+    /// A warning for each `.env` that could not be read, and each setting that is nearly right.
+    passed_over: Vec<String>,
 }
 
 impl Layers {
@@ -61,6 +62,9 @@ impl Layers {
         layers.add_files(&project)?;
         layers.add_dotenv(&variables, Scope::Project, root)?;
         layers.add_variables(&variables, env, |variable| Source::Environment { variable })?;
+        layers
+            .passed_over
+            .extend(near_misses::in_environment(env, &variables));
         layers.add_flags(overrides)?;
         Ok(layers)
     }
@@ -124,10 +128,12 @@ impl Layers {
                     variable,
                 })?;
                 self.dotenvs.push(dotenv);
+                self.passed_over
+                    .extend(near_misses::in_dotenv(&path, variables));
             }
             Err(error) => {
                 let warning = format!("{} was not read: {error}", path.display());
-                self.unreadable.push(warning);
+                self.passed_over.push(warning);
             }
         }
         Ok(())
@@ -223,7 +229,7 @@ impl Layers {
     }
 
     pub fn warnings(&self) -> Vec<String> {
-        let mut warnings = self.unreadable.clone();
+        let mut warnings = self.passed_over.clone();
         if !self.ignored.is_empty() {
             let names = list(self.ignored.iter().map(|name| name.escape_debug()));
             warnings.push(format!("not implemented by clk, so ignored: {names}"));

@@ -8,6 +8,7 @@ mod json;
 mod key;
 mod layers;
 mod loaded;
+mod near_misses;
 mod original;
 mod provider;
 mod ray;

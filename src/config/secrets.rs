@@ -1,6 +1,10 @@
 //! What must stay out of logs, commits and commands' environment.
 
 use std::collections::BTreeSet;
+use std::fs;
+
+use super::Env;
+use crate::pattern::regex;
 
 use super::loaded::Config;
 use crate::events::REDACTION_MARK;
@@ -22,6 +26,24 @@ const VENDOR_VARIABLES: [&str; 8] = [
 impl Config {
     /// The texts to redact.
     pub fn secret_values(&self) -> Vec<String> {
+        let mut values = self.withheld_values();
+        for (name, value) in &self.env {
+            // Such a name may also stand for the file that holds a key.
+            if sounds_secret(name) && !value.starts_with(['/', '~']) {
+                values.push(value.clone());
+            }
+        }
+        let remotes = fs::read_to_string(self.root.join(".git/config")).unwrap_or_default();
+        let dotenvs = self.layers.dotenvs.iter().flat_map(Env::values);
+        for text in self.env.values().chain(dotenvs).chain([&remotes]) {
+            let urls = regex!(r"://[^\s/:@]*:([^\s/]+)@").captures_iter(text);
+            values.extend(urls.map(|url| url[1].to_owned()));
+        }
+        real_ones(&values)
+    }
+
+    /// Those of them that commands do not get. They do get a registry's token, for one.
+    pub fn withheld_values(&self) -> Vec<String> {
         let mut values = self.layers.api_keys.clone();
         values.extend(self.ray_token());
         for (name, value) in &self.env {
@@ -34,12 +56,7 @@ impl Config {
                 values.push(value.clone());
             }
         }
-        let secrets: BTreeSet<_> = values
-            .iter()
-            .map(|value| value.trim())
-            .filter(|value| !is_placeholder(value))
-            .collect();
-        secrets.into_iter().map(str::to_owned).collect()
+        real_ones(&values)
     }
 
     /// The variables to take out of commands' environment: those meant for providers' keys, and
@@ -56,6 +73,12 @@ impl Config {
         }
         names.into_iter().map(str::to_owned).collect()
     }
+}
+
+fn real_ones(values: &[String]) -> Vec<String> {
+    let trimmed = values.iter().map(|value| value.trim());
+    let secrets: BTreeSet<_> = trimmed.filter(|value| !is_placeholder(value)).collect();
+    secrets.into_iter().map(str::to_owned).collect()
 }
 
 fn holds_provider_key(name: &str) -> bool {

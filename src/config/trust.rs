@@ -152,6 +152,7 @@ impl<'a> Comparison<'a> {
                     && users.mode != SandboxMode::Off
             }
             (_, "sandbox.network") => sandbox.network && !users.network,
+            (_, "sandbox.view") => !sandbox.view && users.view,
             (_, "sandbox.writable") => {
                 let is_new = |folder| !users.writable.contains(folder);
                 sandbox.writable.iter().any(is_new)

@@ -24,6 +24,7 @@ const POSITIVE: &[&str] = &[
     "budget.max_time_s",
     "watchdog.exchange_limit_s",
     "watchdog.max_turns",
+    "watchdog.max_tokens",
     "watchdog.solo_limit_s",
     "watchdog.catch_budget",
     "commands.timeout_s",

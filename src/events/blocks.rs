@@ -68,8 +68,15 @@ pub struct FileAction {
 pub enum FileEdit {
     Write(Text),
     Append(Text),
-    Replace { old: Text, new: Text },
+    Replace {
+        old: Text,
+        new: Text,
+    },
     Delete,
+    /// To this path, which is not yet checked either.
+    Move {
+        to: Text,
+    },
 }
 
 /// A role as the chief proposes it. What it leaves out stays as it was.

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::digest::Digest;
 use super::files::{Change, Snapshot};
 use super::ids::RelPath;
+use super::side::SideChanges;
 use super::text::Text;
 use super::trials::{TestResults, TrialTree};
 
@@ -48,17 +49,32 @@ pub struct CommandReport {
     pub remarks: Vec<Text>,
     #[serde(default)]
     pub measured: Measurements,
+    #[serde(default, skip_serializing_if = "SideChanges::is_empty")]
+    pub side: SideChanges,
+    /// Whether its changes were made in a view of its own, and so are yet to be applied.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_in_view: bool,
 }
 
 impl CommandReport {
+    /// Of a command that changed nothing.
+    pub fn new(exit: Exit, output: impl Into<Text>) -> Self {
+        Self {
+            exit,
+            output: output.into(),
+            changes: Vec::new(),
+            remarks: Vec::new(),
+            measured: Measurements::default(),
+            side: SideChanges::default(),
+            is_in_view: false,
+        }
+    }
+
     /// What stands for a command that the owner would not have run.
     pub fn declined() -> Self {
         Self {
-            exit: Exit::Refused,
-            output: Text::default(),
-            changes: Vec::new(),
             remarks: vec!["The owner declined to run it".into()],
-            measured: Measurements::default(),
+            ..Self::new(Exit::Refused, "")
         }
     }
 }
@@ -81,7 +97,7 @@ pub struct Measurements {
     /// Those of the changed files that hold notes about the work, and are no progress.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub notes_files: Vec<RelPath>,
-    /// Only a trial has these, and only if its runner names its tests.
+    /// Set if its runner names its tests. Only a trial's are sure to be all of them.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub results: Option<TestResults>,
     /// What a trial that passed no test lacks in order to start, such as a program.
@@ -93,6 +109,9 @@ pub struct Measurements {
     /// Whether it installs packages, after which the same tree may fare otherwise.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub installs: bool,
+    /// Whether an agent's command was seen to change a file of an installed package.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub changes_dependencies: bool,
 }
 
 /// The totals of a test run.

@@ -15,6 +15,7 @@ use super::ids::{AgentName, CommitId, Party, RefName, RelPath, Time};
 use super::model::{Failure, Prompt, Reply};
 use super::plan::Purpose;
 use super::settings::Isolation;
+use super::side::{RawPath, SideChanges, Swap, Transition};
 use super::text::Text;
 use super::trials::Diff;
 
@@ -106,6 +107,8 @@ pub enum ApplierRequest {
     Compare {
         commit: CommitId,
     },
+    /// Make in the project what a command changed in its view.
+    Apply(Box<Transition>),
 }
 
 /// What came of an [`ApplierRequest`].
@@ -131,7 +134,28 @@ pub enum ApplierOutcome {
     /// The command was stopped half-way, and what it had changed was set aside.
     CutOff {
         kept_as: Option<RefName>,
+        /// What it had done to the owner's files, if it had no view.
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        swaps: Vec<Swap>,
     },
+    /// As `Planned`, with the permissions that a move or a revert needs in order to be exact, and a
+    /// swap for each ignored file whose old version has been copied to the shelf.
+    PlannedWithSide {
+        changes: Vec<Change>,
+        side: SideChanges,
+    },
+    /// `left` are the paths that the owner had changed meanwhile, and that stay as they are.
+    Applied {
+        left: Vec<RawPath>,
+    },
+}
+
+impl ApplierOutcome {
+    /// Of a command that has not touched the owner's files.
+    pub fn cut_off(kept_as: Option<RefName>) -> Self {
+        let swaps = Vec::new();
+        Self::CutOff { kept_as, swaps }
+    }
 }
 
 /// The changes that a provider with tools of its own may have made during a call.
@@ -159,6 +183,8 @@ pub enum CommitterRequest {
     Revert {
         commits: Vec<CommitId>,
         changes: Vec<Change>,
+        #[serde(default, skip_serializing_if = "SideChanges::is_empty")]
+        side: SideChanges,
     },
     CutWorktree {
         from: CommitId,
@@ -187,6 +213,9 @@ pub enum CommitterOutcome {
         kept_as: Option<RefName>,
         #[serde(rename = "landing")]
         update: BranchUpdate,
+        /// The paths that the owner had changed since, and that stay as they are.
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        left: Vec<RawPath>,
     },
     WorktreeCut(BranchUpdate),
     /// The run's branch has not moved.

@@ -94,6 +94,7 @@ pub enum Rule {
     Solo,
     NoTrigger,
     Inflation,
+    ExchangeTokens,
 }
 
 impl fmt::Display for Rule {
@@ -104,6 +105,7 @@ impl fmt::Display for Rule {
             Self::SameTree => "rule 3, returning to one tree",
             Self::ExchangeTime => "rule 4, the exchange's time limit",
             Self::ExchangeTurns => "rule 4, the exchange's turn limit",
+            Self::ExchangeTokens => "rule 4, the exchange's token limit",
             Self::Solo => "rule 4, one call or command ran too long",
             Self::NoTrigger => "rule 5, no trigger, no reply",
             Self::Inflation => "rule 5, protocol inflation",

@@ -1,5 +1,7 @@
 //! Files and commits, recorded fully enough to rebuild the repository from the log.
 
+use std::path::Path;
+
 use serde::{Deserialize, Serialize};
 
 use super::digest::Digest;
@@ -34,6 +36,9 @@ impl File {
 pub struct FileVersion {
     pub path: RelPath,
     pub digest: Digest,
+    /// Set if the agent was shown only a part of it, and so may not overwrite this one either.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_partial: bool,
 }
 
 /// One file, before and after. `None` is "no such file".
@@ -115,6 +120,21 @@ pub struct RepoBaseline {
     pub uncommitted_originals: Vec<(RelPath, File)>,
     /// What git ignored: the owner's data and dependencies, which the gate may use.
     pub ignored: Vec<RelPath>,
+    /// Where the items are that swaps take out of the project, if not in [`USUAL_SHELF`].
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub shelf: Option<Text>,
+}
+
+/// From the project's folder.
+pub const USUAL_SHELF: &str = ".git/clk/kept";
+
+impl RepoBaseline {
+    /// Whether git ignored the path when the run began, whatever has become of the rules since.
+    pub fn was_ignored(&self, path: &Path) -> bool {
+        self.ignored
+            .iter()
+            .any(|ignored| path.starts_with(&**ignored))
+    }
 }
 
 /// What differed from HEAD before a command ran, to tell its changes from the owner's.
@@ -122,6 +142,9 @@ pub struct RepoBaseline {
 pub struct Snapshot {
     pub head: CommitId,
     pub dirty: Vec<(RelPath, Dirty)>,
+    /// Set if the command is to get a view of its own. Nothing then needs noting.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub has_view: bool,
 }
 
 /// A file that differed from HEAD when a [`Snapshot`] was taken.

@@ -18,6 +18,7 @@ mod model;
 mod plan;
 mod requirements;
 pub mod settings;
+mod side;
 mod text;
 mod trials;
 
@@ -35,5 +36,6 @@ pub use model::*;
 pub use plan::*;
 pub use requirements::*;
 pub use settings::{Isolation, Settings};
+pub use side::*;
 pub use text::*;
 pub use trials::*;

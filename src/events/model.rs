@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::blocks::Block;
 use super::files::FileVersion;
-use super::ids::{ProviderName, Time};
+use super::ids::{ProviderName, RelPath, Time};
 use super::text::Text;
 
 /// Whose words a [`Message`] holds.
@@ -34,6 +34,9 @@ pub struct Prompt {
     pub opening: Text,
     /// The files that this prompt shows for the first time.
     pub shown: Vec<FileVersion>,
+    /// The files that earlier turns quoted, and that this prompt has no room for in full.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub cut: Vec<RelPath>,
     pub model: Model,
     /// It leaves out replies that the model kept repeating, and another answer is wanted.
     pub afresh: bool,
@@ -186,6 +189,18 @@ pub struct Failure {
     pub message: Text,
     /// When the provider asked to be tried again.
     pub retry_at: Option<Time>,
+    /// Set if the model had worked on the call, whatever its kind says.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub bill: Option<Bill>,
+}
+
+/// What a call that gave no reply has cost.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Bill {
+    Reported(Usage),
+    /// As much as was reserved for it.
+    Unknown,
 }
 
 /// The ways in which a call can fail. The kernel retries each in its own way.
@@ -225,6 +240,12 @@ impl Failure {
             kind,
             message: message.into(),
             retry_at: None,
+            bill: None,
         }
+    }
+
+    pub fn billed(self, bill: Bill) -> Self {
+        let bill = Some(bill);
+        Self { bill, ..self }
     }
 }

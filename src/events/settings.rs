@@ -59,7 +59,8 @@ sections! {
 
     /// How failed calls are tried again.
     RetrySettings {
-        max_retries: u32 = 10,
+        /// With the usual waits, this outlasts an outage of six hours.
+        max_retries: u32 = 400,
         /// The first wait, which then doubles.
         backoff_s: f64 = 0.5,
         max_backoff_s: f64 = 60.0,
@@ -155,6 +156,7 @@ sections! {
         enabled: bool = true,
         exchange_limit_s: u64 = 1200,
         max_turns: u32 = 40,
+        max_tokens: u64 = 1_000_000,
         solo_limit_s: u64 = 3600,
         catch_budget: u32 = 3,
         stop_mode: Strictness = Strictness::Soft,
@@ -181,6 +183,8 @@ sections! {
     Sandbox {
         mode: SandboxMode = SandboxMode::Auto,
         network: bool = true,
+        /// Whether commands work in a view of the project, where the machine allows one.
+        view: bool = true,
         /// Folders that commands may write to, beside the project and the usual package caches.
         writable: Vec<Text> = Vec::new(),
     }
@@ -200,6 +204,8 @@ sections! {
     /// Where commits go.
     Git {
         branch: Branching = Branching::Auto,
+        /// The part of a monorepo that the work is about.
+        folder: Option<Text> = None,
     }
 }
 

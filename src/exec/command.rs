@@ -56,3 +56,12 @@ pub struct CommandOutput {
     /// What the caller's patterns matched, in the whole output.
     pub matches: Matches,
 }
+
+/// On Linux this is the running image, even after the file has been replaced.
+pub fn own_binary() -> std::path::PathBuf {
+    if cfg!(target_os = "linux") {
+        "/proc/self/exe".into()
+    } else {
+        std::env::current_exe().unwrap_or("clk".into())
+    }
+}

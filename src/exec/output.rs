@@ -4,6 +4,8 @@ use std::io;
 
 use tokio::io::{AsyncRead, AsyncReadExt};
 
+use crate::pattern::regex;
+
 pub const HEAD_BYTES: usize = 8 * 1024;
 pub const TAIL_BYTES: usize = 24 * 1024;
 const KEPT_BYTES: usize = HEAD_BYTES + TAIL_BYTES;
@@ -54,7 +56,14 @@ impl OutputBuffer {
         }
     }
 
+    /// Less the codes for colours and the cursor, which some tools print whatever they are told.
     pub fn into_text(self) -> String {
+        let codes =
+            regex!(r"\x1b\[[0-?]*[\x20-/]*[@-~]|\x1b\][^\x07\x1b\n]*(?:\x07|\x1b\\)|\x1b\(B");
+        codes.replace_all(&self.into_raw_text(), "").into_owned()
+    }
+
+    fn into_raw_text(self) -> String {
         if self.left_out == 0 {
             return String::from_utf8_lossy(&self.kept).into_owned();
         }

@@ -144,11 +144,12 @@ fn after_failed_call(task: &Task, decision: RetryDecision, if_it_fails: IfItFail
             let task = task.id().clone();
             Event::RetryOrdered { task, retry }
         }
-        (NeedsOwner(cause), _)
-        | (RequestRefused(cause), NobodyStepsIn)
-        | (ProviderGaveOut(cause), NobodyStepsIn | AnotherFollows) => halt(cause),
-        (RequestRefused(cause), RunGoesOn | AnotherFollows)
-        | (ProviderGaveOut(cause), RunGoesOn) => abort(task, FailureReason::Provider, cause),
+        // A halt keeps the task's turns for the resume.
+        (NeedsOwner(cause) | ProviderGaveOut(cause), _)
+        | (RequestRefused(cause), NobodyStepsIn) => halt(cause),
+        (RequestRefused(cause), RunGoesOn | AnotherFollows) => {
+            abort(task, FailureReason::Provider, cause)
+        }
     }
 }
 

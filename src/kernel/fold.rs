@@ -323,6 +323,7 @@ impl State {
         self.exchanges
             .record_outcome(task, &request, outcome, self.now, validation);
         task.record_outcome(&request.effect, outcome, self.seq);
+        self.keepsakes.record(&request.effect, outcome);
 
         match (&request.effect, outcome) {
             (_, Outcome::Composed(_)) => {

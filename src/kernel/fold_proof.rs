@@ -100,6 +100,8 @@ impl State {
     }
 
     pub(super) fn record_command(&mut self, command: &Command, report: &CommandReport) {
+        let measured = &report.measured;
+        self.proof.has_altered_dependencies |= measured.changes_dependencies && !measured.installs;
         match &command.trial {
             Some(tree) if command.kind != CommandKind::Work => {
                 self.proof.trials.record(&command.line, tree, report);

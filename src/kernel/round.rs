@@ -3,6 +3,7 @@
 use super::proof::Trial;
 use super::run::State;
 use super::run::budget::{Allowance, RemainingBudget};
+use super::task::reply_plan::EditedBy;
 use super::task::{Chore, Task, TaskPhase, commit_message, reply_plan};
 use super::work::{self, Judgment, Move};
 use crate::events::{
@@ -112,6 +113,9 @@ impl<'a> Round<'a> {
             (Some(Chore::CollectEdits(edits)), _) => {
                 self.request(task, ApplierRequest::Collect(Box::new(edits)));
             }
+            (Some(Chore::Apply(transition)), _) => {
+                self.request(task, ApplierRequest::Apply(Box::new(transition)));
+            }
             (Some(Chore::Commit), _) => self.commit(task),
             (Some(Chore::CutWorktree), _) => {
                 let from = self.state.settled_head.clone();
@@ -169,7 +173,8 @@ impl<'a> Round<'a> {
     }
 
     fn call(&mut self, task: &Task, prompt: &Prompt) {
-        if prompt.model.native_tools && task.tree_use.snapshot.is_none() {
+        let snapshot = task.tree_use.snapshot.as_ref();
+        if prompt.model.native_tools && snapshot.is_none_or(|taken| taken.has_view) {
             self.request(task, ApplierRequest::Snapshot);
             return;
         }
@@ -203,7 +208,11 @@ impl<'a> Round<'a> {
             return;
         };
         let max_files = self.state.settings.validation.max_files_per_batch;
-        let plan = Box::new(reply_plan::plan(reply, task.powers, max_files));
+        let edits = match task.tree_use.uncollected {
+            Some(_) => EditedBy::OwnTools,
+            None => EditedBy::Actions,
+        };
+        let plan = Box::new(reply_plan::plan(reply, task.powers, edits, max_files));
         let mut planned = task.clone();
         planned.record_plan(&plan);
         let id = task.id().clone();
@@ -384,7 +393,15 @@ impl<'a> Round<'a> {
         let changes = task.work.to_vec();
         if must_revert(task, ending) {
             let commits = task.tree_use.commits.clone();
-            self.request(task, CommitterRequest::Revert { commits, changes });
+            let side = task.tree_use.side.changes().clone();
+            self.request(
+                task,
+                CommitterRequest::Revert {
+                    commits,
+                    changes,
+                    side,
+                },
+            );
         } else if ending.is_accepted() && task.heads_merge_queue() && !changes.is_empty() {
             let message = message_for_all_work(task);
             self.request(task, CommitterRequest::Land { message, changes });
@@ -414,7 +431,9 @@ fn message_for_all_work(task: &Task) -> Text {
 /// Whether the task has left something in the project's tree that is not to stay.
 fn must_revert(task: &Task, ending: &Ending) -> bool {
     let is_kept = ending.is_accepted() && task.builds();
-    let has_changed = !task.work.is_empty() || !task.tree_use.commits.is_empty();
+    // What the harness's own checks leave beside the files is nobody's failed attempt.
+    let has_side_work = task.assignment.agent.is_some() && !task.tree_use.side.is_empty();
+    let has_changed = !task.work.is_empty() || !task.tree_use.commits.is_empty() || has_side_work;
     task.worktree.is_none() && has_changed && !is_kept
 }
 

@@ -77,5 +77,7 @@ fn is_in_mid_step(task: &Task) -> bool {
         Effect::Committer(_) => true,
     });
     let is_landing = task.ending().is_some_and(Ending::is_accepted);
-    may_have_changed_files || is_landing || task.tree_use.uncollected.is_some()
+    let tree_use = &task.tree_use;
+    let is_unsettled = tree_use.uncollected.is_some() || tree_use.unapplied.is_some();
+    may_have_changed_files || is_landing || is_unsettled
 }

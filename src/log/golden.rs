@@ -8,6 +8,8 @@ use std::sync::Arc;
 
 use strum::VariantNames;
 
+use std::os::unix::ffi::OsStrExt;
+
 use super::codec::{self, Redact};
 use crate::events::*;
 
@@ -102,6 +104,7 @@ fn prompt() -> Prompt {
         messages: Vec::new(),
         opening: "o".into(),
         shown: Vec::new(),
+        cut: Vec::new(),
         model,
         afresh: false,
         closing: "c".into(),
@@ -205,6 +208,7 @@ fn samples() -> Vec<(&'static str, Event)> {
     .into_iter()
     .chain(trial_samples())
     .chain(proof_samples())
+    .chain(side_samples())
     .collect()
 }
 
@@ -389,6 +393,120 @@ fn trial_samples() -> Vec<(&'static str, Event)> {
             "completed/compared",
             completed(ApplierOutcome::Compared(diff.into())),
         ),
+    ]
+}
+
+fn side_samples() -> Vec<(&'static str, Event)> {
+    let path = RawPath::new(std::ffi::OsStr::from_bytes(b"caf\xe9"));
+    let kinds = [SwapKind::Generated, SwapKind::ByProduct, SwapKind::Work];
+    let swaps = Vec::from(kinds.map(|kind| Swap {
+        path: path.clone(),
+        before: Some(ItemId::File(Digest::of("f"))),
+        after: Some(ItemId::Folder(Digest::of("d"))),
+        kind,
+    }));
+    let permissions = vec![Permissions {
+        path: path.clone(),
+        is_folder: true,
+        before: Some(0o555),
+        after: None,
+    }];
+    let side = SideChanges {
+        swaps: swaps.clone(),
+        permissions,
+    };
+    let changes = vec![change()];
+    let mut report = CommandReport {
+        side: side.clone(),
+        is_in_view: true,
+        ..CommandReport::declined()
+    };
+    report.measured.changes_dependencies = true;
+    let transition = Transition {
+        changes: changes.clone(),
+        side: side.clone(),
+    };
+    let revert = CommitterRequest::Revert {
+        commits: Vec::new(),
+        changes: Vec::new(),
+        side: side.clone(),
+    };
+    let left = vec![path];
+    let reverted = CommitterOutcome::Reverted {
+        kept_as: None,
+        update: BranchUpdate::default(),
+        left: left.clone(),
+    };
+    let snapshot = Snapshot {
+        has_view: true,
+        ..Snapshot::default()
+    };
+    let failed =
+        |bill| CallOutcome::CallFailed(Failure::new(FailureKind::EmptyReply, "m").billed(bill));
+    let edit = FileEdit::Move { to: "t".into() };
+    let actions = vec![FileAction {
+        path: "p".into(),
+        edit,
+    }];
+    let file = Some(FileVersion {
+        path: RelPath::new("p"),
+        digest: Digest::of("p"),
+        is_partial: true,
+    });
+    let cut = Prompt {
+        cut: vec![RelPath::new("p")],
+        ..prompt()
+    };
+    vec![
+        (
+            "completed/ran_in_view",
+            completed(ApplierOutcome::Ran(report.into())),
+        ),
+        (
+            "requested/apply",
+            requested(ApplierRequest::Apply(transition.into())),
+        ),
+        (
+            "completed/applied",
+            completed(ApplierOutcome::Applied { left }),
+        ),
+        (
+            "completed/planned_with_side",
+            completed(ApplierOutcome::PlannedWithSide { changes, side }),
+        ),
+        (
+            "completed/cut_off_with_swaps",
+            completed(ApplierOutcome::CutOff {
+                kept_as: None,
+                swaps,
+            }),
+        ),
+        (
+            "completed/snapshot_with_view",
+            completed(ApplierOutcome::Snapshotted(snapshot)),
+        ),
+        ("requested/revert_with_side", requested(revert)),
+        ("completed/reverted_in_part", completed(reverted)),
+        (
+            "completed/failed_with_bill",
+            completed(failed(Bill::Reported(Usage::default()))),
+        ),
+        (
+            "completed/failed_with_unknown_bill",
+            completed(failed(Bill::Unknown)),
+        ),
+        (
+            "requested/move",
+            requested(ApplierRequest::Plan { actions }),
+        ),
+        (
+            "completed/saw_a_part",
+            completed(ApplierOutcome::Saw {
+                text: "t".into(),
+                file,
+            }),
+        ),
+        ("completed/composed_with_cut", completed(cut)),
     ]
 }
 

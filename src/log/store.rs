@@ -15,7 +15,6 @@ use redb::{
 };
 
 use super::codec::{self, Redact};
-use super::compression::FOR_BLOBS;
 use super::tables::{self, BLOBS, BlobReader, EVENTS, FORMAT_KEY, LENGTH_KEY, META};
 use super::{read_ahead, v1};
 use crate::events::{Digest, Envelope, Seq, blobs};
@@ -105,9 +104,7 @@ impl Store {
                 let replaced = events.insert(seq.0, &*record.bytes)?.is_some();
                 ensure!(!replaced, "event {seq} is already in the log");
                 for (digest, blob) in &record.blobs {
-                    if blobs.get(&digest.0)?.is_none() {
-                        blobs.insert(&digest.0, &*FOR_BLOBS.compress(blob))?;
-                    }
+                    tables::write_blob(&transaction, &mut blobs, *digest, blob)?;
                 }
             }
             let mut meta = transaction.open_table(META)?;

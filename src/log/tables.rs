@@ -6,7 +6,10 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
-use redb::{ReadOnlyTable, ReadTransaction, ReadableTable, TableDefinition};
+use fastcdc::v2020::FastCDC;
+use redb::{
+    ReadOnlyTable, ReadTransaction, ReadableTable, Table, TableDefinition, WriteTransaction,
+};
 
 use super::compression::FOR_BLOBS;
 use crate::events::Digest;
@@ -16,6 +19,8 @@ use crate::events::blobs::BlobLookup;
 pub const EVENTS: TableDefinition<u64, &[u8]> = TableDefinition::new("events");
 /// Large texts and files, by hash.
 pub const BLOBS: TableDefinition<&[u8; 16], &[u8]> = TableDefinition::new("payloads");
+/// For each blob that is stored in chunks, the hashes of those, which are blobs themselves.
+pub const CHUNKED: TableDefinition<&[u8; 16], &[u8]> = TableDefinition::new("chunked");
 pub const META: TableDefinition<&str, u64> = TableDefinition::new("meta");
 pub const FORMAT_KEY: &str = "format_version";
 /// Kept apart from the events, so that a log that lost its tail cannot pass for a shorter one.
@@ -47,9 +52,44 @@ pub fn strip_checksum(record: &[u8]) -> Result<&[u8]> {
     Ok(envelope)
 }
 
+/// Stores a blob, unless the log has it. A large one is cut where its content says, so that two
+/// versions of a file share all the chunks that an edit has not touched.
+pub fn write_blob(
+    transaction: &WriteTransaction,
+    blobs: &mut Table<&[u8; 16], &[u8]>,
+    digest: Digest,
+    blob: &[u8],
+) -> Result<()> {
+    const CHUNK_BYTES: usize = 16 << 10;
+    let mut write_whole = |digest: Digest, bytes: &[u8]| -> Result<()> {
+        if blobs.get(&digest.0)?.is_none() {
+            blobs.insert(&digest.0, &*FOR_BLOBS.compress(bytes))?;
+        }
+        Ok(())
+    };
+    if blob.len() <= 16 * CHUNK_BYTES {
+        return write_whole(digest, blob);
+    }
+    let mut chunked = transaction.open_table(CHUNKED)?;
+    if chunked.get(&digest.0)?.is_some() {
+        return Ok(());
+    }
+    let mut hashes = Vec::new();
+    for chunk in FastCDC::new(blob, CHUNK_BYTES / 4, CHUNK_BYTES, CHUNK_BYTES * 4) {
+        let bytes = &blob[chunk.offset..chunk.offset + chunk.length];
+        let hash = Digest::of(bytes);
+        write_whole(hash, bytes)?;
+        hashes.extend(hash.0);
+    }
+    chunked.insert(&digest.0, &*hashes)?;
+    Ok(())
+}
+
 /// Reads a log's blobs, and checks each against its hash.
 pub struct BlobReader {
     table: ReadOnlyTable<&'static [u8; 16], &'static [u8]>,
+    /// `None` if the log has no large blob.
+    chunked: Option<ReadOnlyTable<&'static [u8; 16], &'static [u8]>>,
     /// Events that name the same blob are mostly close together.
     recent: RefCell<BTreeMap<Digest, Arc<[u8]>>>,
     recent_bytes: Cell<usize>,
@@ -62,6 +102,7 @@ impl BlobReader {
     pub fn new(transaction: &ReadTransaction) -> Result<Self> {
         Ok(Self {
             table: transaction.open_table(BLOBS)?,
+            chunked: transaction.open_table(CHUNKED).ok(),
             recent: RefCell::default(),
             recent_bytes: Cell::default(),
             has_failed: Cell::default(),
@@ -74,9 +115,23 @@ impl BlobReader {
     }
 
     fn read(&self, digest: Digest) -> Option<Arc<[u8]>> {
-        let stored = self.table.get(&digest.0).ok()??;
-        let blob = FOR_BLOBS.decompress(stored.value())?;
+        let blob = self
+            .read_whole(&digest.0)
+            .or_else(|| self.read_chunks(&digest.0))?;
         (Digest::of(&blob) == digest).then(|| blob.into())
+    }
+
+    fn read_whole(&self, hash: &[u8; 16]) -> Option<Vec<u8>> {
+        FOR_BLOBS.decompress(self.table.get(hash).ok()??.value())
+    }
+
+    fn read_chunks(&self, hash: &[u8; 16]) -> Option<Vec<u8>> {
+        let hashes = self.chunked.as_ref()?.get(hash).ok()??;
+        let mut blob = Vec::new();
+        for hash in hashes.value().as_chunks().0 {
+            blob.extend(self.read_whole(hash)?);
+        }
+        Some(blob)
     }
 
     fn remember(&self, digest: Digest, blob: &Arc<[u8]>) {

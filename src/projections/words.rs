@@ -6,7 +6,7 @@ use crate::events::settings::Goal;
 use crate::events::{
     ApplierRequest, Call, Change, CommandKind, CommitterRequest, Effect, GateSource, Money, Origin,
     Prompt, ProofStatus, RefName, Remedy, ReworkCause, Settings, Speaker, StageId, Text, Time,
-    Trip,
+    Trip, USUAL_SHELF,
 };
 use crate::kernel::{Spend, State};
 use crate::text::{count, duration, headline, list, printable};
@@ -229,7 +229,8 @@ pub fn proof(state: &State) -> String {
     }
 }
 
-/// The protected files that agents were allowed to change, and the plans that were dropped.
+/// The protected files that agents were allowed to change, the plans that were dropped, and the
+/// owner's files that were moved out of the way.
 pub fn concessions(state: &State) -> Vec<String> {
     let lists = [
         (
@@ -245,11 +246,37 @@ pub fn concessions(state: &State) -> Vec<String> {
             short_list(&state.stages.replaced),
         ),
     ];
-    lists
-        .iter()
-        .filter(|(_, items)| !items.is_empty())
-        .map(|(what, items)| format!("{what}: {items}"))
-        .collect()
+    let lists = lists.iter().filter(|(_, items)| !items.is_empty());
+    let lines = lists.map(|(what, items)| format!("{what}: {items}"));
+    lines.chain(kept_items(state)).collect()
+}
+
+/// What is no longer in the project and in no commit, with the way back.
+fn kept_items(state: &State) -> Vec<String> {
+    const MOST_NAMED: usize = 20;
+    let baseline = state.repo_baseline.as_ref();
+    let shelf = baseline.and_then(|baseline| baseline.shelf.as_deref());
+    let shelf = printable(shelf.unwrap_or(USUAL_SHELF));
+    let mut kept: Vec<_> = state.keepsakes.kept.iter().collect();
+    kept.sort_by_key(|(_, path)| path.as_path());
+    let named = kept.iter().take(MOST_NAMED).map(|(id, path)| {
+        let name = path
+            .as_path()
+            .file_name()
+            .unwrap_or_default()
+            .to_string_lossy();
+        let (path, name) = (first_line(&path.to_string()), first_line(&name));
+        format!("{path} was replaced or removed, and is kept as {shelf}/{id}/{name}")
+    });
+    let mut lines: Vec<_> = named.collect();
+    if kept.len() > MOST_NAMED {
+        let more = kept.len() - MOST_NAMED;
+        lines.push(format!(
+            "{more} more are kept in {shelf}; `clk replay {}` names them",
+            state.run
+        ));
+    }
+    lines
 }
 
 /// The workflow that has just been adopted.
@@ -371,6 +398,7 @@ fn applier_activity(request: &ApplierRequest) -> String {
             format!("checking {}", count(actions.len(), "file action"))
         }
         ApplierRequest::Write { changes, .. } => format!("writing {}", paths(changes)),
+        ApplierRequest::Apply(_) => "applying what the command changed".to_owned(),
         ApplierRequest::Collect(_) => "collecting the provider's own edits".to_owned(),
         ApplierRequest::Compare { commit } => format!("comparing {} with the base", commit.short()),
         ApplierRequest::Snapshot => "noting the state of the tree".to_owned(),

@@ -73,11 +73,13 @@ pub fn compose(
     // A small model copies its own failed replies, so it gets only the earlier opening, which shows
     // the files as they were before the mistake.
     let afresh = model.is_small() && earlier_opening.is_some() && task.is_in_a_rut();
+    let mut cut = Vec::from_iter(task.quoted.keys().cloned());
     if afresh {
         closing = format!("\n\n{}", texts::AFRESH.trim());
     } else {
         let history = history(task, room.saturating_sub(opening.len()).max(room / 4));
         messages.extend(history.messages);
+        cut = history.cut;
         if let Some(results) = history.without_reply {
             closing = format!("\n\n# Where you had got to\n\n{results}{closing}");
         }
@@ -86,6 +88,7 @@ pub fn compose(
         messages,
         opening,
         shown,
+        cut,
         model,
         afresh,
         closing: closing.into(),

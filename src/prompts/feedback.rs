@@ -12,10 +12,15 @@ pub fn render(notes: &[Note], room: usize) -> String {
     if notes.is_empty() {
         return "Nothing came of that reply.".to_owned();
     }
-    let long_notes = notes.iter().filter(|note| can_be_long(note)).count();
-    let share = room / long_notes.max(1);
+    let share = share_of_each(notes, room);
     let parts: Vec<_> = notes.iter().map(|note| render_note(note, share)).collect();
     parts.join("\n\n")
+}
+
+/// A note that is longer than this is cut.
+pub fn share_of_each(notes: &[Note], room: usize) -> usize {
+    let long_notes = notes.iter().filter(|note| can_be_long(note)).count();
+    room / long_notes.max(1)
 }
 
 fn can_be_long(note: &Note) -> bool {

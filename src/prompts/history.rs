@@ -1,7 +1,7 @@
 //! A task's earlier turns, cut down to the room that there is for them.
 
 use super::feedback;
-use crate::events::{Message, Speaker};
+use crate::events::{Message, RelPath, Speaker};
 use crate::kernel::Task;
 use crate::text::abridged;
 
@@ -16,9 +16,15 @@ pub struct History {
     /// The results of the last turn if its reply is not shown, as after a resume. The next prompt
     /// will not repeat them.
     pub without_reply: Option<String>,
+    /// The files that a turn quoted, and that are not here in full.
+    pub cut: Vec<RelPath>,
 }
 
 struct ShownTurn {
+    /// Its place in the task's history.
+    index: usize,
+    /// The length of the longest note that is shown whole.
+    longest_note: usize,
     reply: Option<String>,
     results: String,
 }
@@ -32,6 +38,9 @@ impl ShownTurn {
         if let Some(reply) = &mut self.reply {
             *reply = abridged(reply, SHORTENED_BYTES);
         }
+        if self.results.len() > SHORTENED_BYTES {
+            self.longest_note = 0;
+        }
         self.results = abridged(&self.results, SHORTENED_BYTES);
     }
 }
@@ -44,6 +53,8 @@ pub fn history(task: &Task, room: usize) -> History {
         if turn.reply.is_some() || is_last {
             let reply = turn.reply.as_ref();
             turns.push(ShownTurn {
+                index,
+                longest_note: feedback::share_of_each(&turn.notes, room / 2),
                 reply: reply.map(|reply| abridged(&reply.text, room / 3)),
                 results: feedback::render(&turn.notes, room / 2),
             });
@@ -52,7 +63,14 @@ pub fn history(task: &Task, room: usize) -> History {
     fit(&mut turns, room);
 
     let mut history = History::default();
-    for ShownTurn { reply, results } in turns {
+    for (path, quote) in &task.quoted {
+        let is_whole =
+            |turn: &ShownTurn| turn.index == quote.turn && quote.bytes <= turn.longest_note;
+        if !turns.iter().any(is_whole) {
+            history.cut.push(path.clone());
+        }
+    }
+    for ShownTurn { reply, results, .. } in turns {
         let Some(reply) = reply else {
             history.without_reply = Some(results);
             continue;

@@ -7,12 +7,10 @@ use std::path::Path;
 use super::index::Index;
 use super::texts::{Style, fenced};
 use crate::events::{Digest, FileMode, FileVersion, RelPath};
-use crate::text::abridged;
 use crate::workspace::files;
 use crate::workspace::files::as_text;
+use crate::workspace::guides;
 
-/// The first of these that exists is the project's guidance.
-const GUIDES: [&str; 2] = ["AGENTS.md", "CLAUDE.md"];
 /// A project of up to this many files is shown whole, if it fits.
 const SMALL_PROJECT: usize = 40;
 /// How many files are shown only because they share words with the task.
@@ -53,7 +51,7 @@ impl ProjectFiles {
             ranked: index.rank(about),
         };
         let mut selected = Self {
-            guidance: guidance(root, room / 4),
+            guidance: guidance(root, relevant.named.iter().chain(touched), room / 4),
             ..Self::default()
         };
         let map_room = room / 5;
@@ -81,7 +79,11 @@ impl ProjectFiles {
                 self.contents += &format!("{path}:\n{}\n\n", fenced(&text));
                 bytes_left = bytes_left.saturating_sub(size + BYTES_ROUND_A_FILE);
                 let path = path.clone();
-                self.shown.push(FileVersion { path, digest });
+                self.shown.push(FileVersion {
+                    path,
+                    digest,
+                    is_partial: false,
+                });
             }
         }
     }
@@ -126,7 +128,7 @@ impl RelevantFiles<'_> {
         if self.index.paths().len() <= SMALL_PROJECT {
             likely.extend(self.index.paths());
         }
-        likely.retain(|path| !is_lock_file(path) && !GUIDES.contains(&&***path));
+        likely.retain(|path| !is_lock_file(path) && !guides::NAMES.contains(&&***path));
         self.named.iter().chain(likely).collect()
     }
 
@@ -141,13 +143,15 @@ impl RelevantFiles<'_> {
     }
 }
 
-fn guidance(root: &Path, room: usize) -> String {
-    for path in GUIDES.map(RelPath::new) {
-        if let Some((text, _)) = read_text(root, &path) {
-            return format!("From {path}:\n{}", abridged(text.trim(), room));
-        }
-    }
-    String::new()
+/// The project's own, and then that of the folders which the task's files are in.
+fn guidance<'a>(root: &Path, paths: impl Iterator<Item = &'a RelPath>, room: usize) -> String {
+    let mut all = Vec::from_iter(guides::of_project(root));
+    all.extend(guides::of_folders(root, paths));
+    let shown: Vec<_> = all
+        .iter()
+        .map(|guide| guide.render(room / all.len()))
+        .collect();
+    shown.join("\n\n")
 }
 
 /// `None` for a link, a binary file, or one that cannot be read.

@@ -78,6 +78,11 @@ impl Sections<'_> {
         if !idea_is_the_task {
             text += &format!("The idea: {}\n\n", abridged(idea, self.room / 4));
         }
+        if let Some(folder) = &state.settings.git.folder {
+            text += &format!(
+                "The work is in the folder {folder}/. Paths and commands start from the repository's top.\n\n"
+            );
+        }
         if !self.is_full() {
             return text;
         }

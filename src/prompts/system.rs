@@ -6,6 +6,7 @@ use std::path::Path;
 use super::kinds::Recipe;
 use super::texts::{self, Style};
 use crate::events::settings::Channel;
+use crate::exec::process::shell_program;
 use crate::kernel::{State, Task};
 use crate::text::{duration, list};
 
@@ -80,6 +81,7 @@ fn placeholders(state: &State, task: &Task, root: &Path) -> BTreeMap<&'static st
         ("iteration", (state.refinement.iterations() + 1).to_string()),
         ("current_roster", list(state.roster.keys())),
         ("max_files", max_files.to_string()),
+        ("shell", shell_program().to_owned()),
         ("max_roles", settings.casting.max_dynamic_roles.to_string()),
         ("experiment_limit", duration(experiment_ms)),
     ]);

@@ -1,6 +1,7 @@
 //! A step of file actions: planned in memory, then written all or not at all.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
+use std::fs;
 use std::io;
 use std::panic::{catch_unwind, resume_unwind};
 use std::path::Path;
@@ -8,10 +9,13 @@ use std::path::Path;
 use anyhow::{Context, Result};
 
 use super::git::Repo;
+use super::items;
 use super::rejection::Rejection;
 use super::resolve::{Links, resolve};
 use super::{browse, files};
-use crate::events::{Change, Digest, File, FileAction, FileEdit, FileMode, RelPath};
+use crate::events::{
+    Change, Digest, File, FileAction, FileEdit, FileMode, Permissions, RawPath, RelPath,
+};
 use crate::faults;
 use crate::protocol::edit;
 
@@ -38,29 +42,73 @@ pub fn plan(
     seen: &BTreeMap<RelPath, Digest>,
     drafts: &[Change],
 ) -> Result<Vec<Change>, Rejection> {
-    let mut changes: Vec<Change> = Vec::new();
+    let mut batch = Batch {
+        repo,
+        seen,
+        drafts,
+        changes: Vec::new(),
+    };
     for action in actions {
-        let path = target_of(repo, action)?;
-        let at = match changes.iter().position(|change| change.path == path) {
-            Some(at) => at,
-            None => {
-                let mut found = unchanged(repo.root(), &path)?;
-                if let Some(draft) = drafts.iter().find(|draft| draft.path == path) {
-                    found.before.clone_from(&draft.after);
-                    found.after.clone_from(&draft.after);
-                }
-                if let Some(file) = &found.before {
-                    require_seen(&path, file, &action.edit, seen.get(&path))?;
-                }
-                changes.push(found);
-                changes.len() - 1
-            }
+        let change = batch.change_for(action)?;
+        let FileEdit::Move { to } = &action.edit else {
+            apply_edit(repo.root(), change, &action.edit)?;
+            continue;
         };
-        apply_edit(repo.root(), &mut changes[at], &action.edit)?;
+        let path = change.path.clone();
+        let missing = || {
+            Rejection::new(format!(
+                "{path} does not exist.{}",
+                browse::suggest_name(repo.root(), &path)
+            ))
+        };
+        let file = change.after.take().ok_or_else(missing)?;
+        let target = batch.change_for(&FileAction {
+            path: to.clone(),
+            edit: action.edit.clone(),
+        })?;
+        if target.after.replace(file).is_some() {
+            return Err(Rejection::new(format!(
+                "{to} already exists. Delete it first, if it is to go."
+            )));
+        }
     }
+    let mut changes = batch.changes;
     changes.retain(|change| change.before != change.after);
     require_no_file_as_folder(&changes)?;
     Ok(changes)
+}
+
+/// The changes of the actions so far.
+struct Batch<'a> {
+    repo: &'a Repo,
+    seen: &'a BTreeMap<RelPath, Digest>,
+    drafts: &'a [Change],
+    changes: Vec<Change>,
+}
+
+impl Batch<'_> {
+    /// The change to the action's file, which the action may now add to.
+    fn change_for(&mut self, action: &FileAction) -> Result<&mut Change, Rejection> {
+        let path = target_of(self.repo, action)?;
+        let at = match self.changes.iter().position(|change| change.path == path) {
+            Some(at) => at,
+            None => {
+                let mut found = unchanged(self.repo.root(), &path)?;
+                if let Some(draft) = self.drafts.iter().find(|draft| draft.path == path) {
+                    found.before.clone_from(&draft.after);
+                    found.after.clone_from(&draft.after);
+                }
+                self.changes.push(found);
+                self.changes.len() - 1
+            }
+        };
+        let change = &mut self.changes[at];
+        // What an earlier action has deleted is gone by the agent's own word.
+        if let (Some(file), Some(_)) = (&change.before, &change.after) {
+            require_seen(&path, file, &action.edit, self.seen.get(&path))?;
+        }
+        Ok(change)
+    }
 }
 
 /// The file as it is on disk, as a change that changes nothing.
@@ -75,7 +123,7 @@ pub(super) fn unchanged(root: &Path, path: &RelPath) -> Result<Change, Rejection
 }
 
 fn target_of(repo: &Repo, action: &FileAction) -> Result<RelPath, Rejection> {
-    let links = if action.edit == FileEdit::Delete {
+    let links = if matches!(action.edit, FileEdit::Delete | FileEdit::Move { .. }) {
         Links::Keep
     } else {
         Links::Follow
@@ -135,14 +183,14 @@ fn require_seen(
         (FileEdit::Write(_) | FileEdit::Delete, Some(seen)) if *seen != file.digest() => {
             "has changed since you saw it"
         }
-        (FileEdit::Write(_), None) => "already exists, and you have not seen it",
+        (FileEdit::Write(_), None) => "already exists, and you have not seen all of it",
         _ => return Ok(()),
     };
     let reason = format!(
-        "{path} {why}. Send your change again, made for what it holds now.\n{}",
-        browse::show(path, file, None)
+        "{path} {why}. Send your change again, made for what it holds now. If only a part of it \
+         is shown here, use edit."
     );
-    Err(Rejection::quoting(reason, path, file))
+    Err(Rejection::quoting(&reason, path, file))
 }
 
 fn require_no_file_as_folder(changes: &[Change]) -> Result<(), Rejection> {
@@ -157,6 +205,47 @@ fn require_no_file_as_folder(changes: &[Change]) -> Result<(), Rejection> {
         }
     }
     Ok(())
+}
+
+/// The permissions and empty folders that making the changes, or taking them back, would lose.
+pub fn permissions_at_stake(root: &Path, changes: &[Change]) -> Vec<Permissions> {
+    let entry = |path: &Path, is_folder, before, after| Permissions {
+        path: RawPath::new(path),
+        is_folder,
+        before,
+        after,
+    };
+    let mut entries = Vec::new();
+    let mut folders = BTreeSet::new();
+    for change in changes
+        .iter()
+        .filter(|change| change.before.is_none() || change.after.is_none())
+    {
+        let path = Path::new(&*change.path);
+        folders.extend(items::folders_of(path));
+        let Some(file) = items::look_at(root, path).filter(|file| !items::has_usual_mode(file))
+        else {
+            continue;
+        };
+        let mode = Some(items::mode_of(&file));
+        entries.push(entry(path, false, mode, None));
+        let is_its_move = |other: &&Change| other.before.is_none() && other.after == change.before;
+        for moved in changes.iter().filter(is_its_move) {
+            entries.push(entry(Path::new(&*moved.path), false, None, mode));
+        }
+    }
+    for folder in folders {
+        let Some(found) = items::look_at(root, folder) else {
+            continue;
+        };
+        let is_empty =
+            fs::read_dir(root.join(folder)).is_ok_and(|mut names| names.next().is_none());
+        if is_empty || !items::has_usual_mode(&found) {
+            let mode = Some(items::mode_of(&found));
+            entries.push(entry(folder, true, mode, mode));
+        }
+    }
+    entries
 }
 
 /// Safe to redo: each file ends as logged, whether or not it was written before.

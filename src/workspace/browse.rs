@@ -4,15 +4,14 @@ use std::path::Path;
 
 use regex::{Regex, RegexBuilder};
 
+use super::excerpt::show;
 use super::files;
 use super::git::list_files;
 use super::rejection::Rejection;
 use super::resolve::{Links, resolve};
-use crate::events::{ApplierOutcome, Change, File, FileVersion, RelPath};
+use crate::events::{ApplierOutcome, Change, RelPath};
 use crate::text::headline;
 
-/// The most that one read returns. An agent gets the rest with `LINES:`.
-const MAX_READ_BYTES: usize = 48_000;
 const MAX_SEARCH_HITS: usize = 60;
 const MAX_LISTED_FILES: usize = 200;
 /// From 0 to 1: how alike two names must be for one to be suggested in place of the other.
@@ -35,13 +34,13 @@ pub fn read(
         None => files::read(root, &path),
     };
     match found {
-        Ok(Some(file)) => ApplierOutcome::Saw {
-            text: show(&path, &file, lines).into(),
-            file: Some(FileVersion {
-                digest: file.digest(),
-                path,
-            }),
-        },
+        Ok(Some(file)) => {
+            let (text, version) = show(&path, &file, lines);
+            ApplierOutcome::Saw {
+                text: text.into(),
+                file: Some(version),
+            }
+        }
         Ok(None) if root.join(&*path).is_dir() => ApplierOutcome::Saw {
             text: list_folder(root, &path).into(),
             file: None,
@@ -51,36 +50,6 @@ pub fn read(
             Rejection::new(format!("{path} does not exist.{suggestion}")).into()
         }
         Err(error) => Rejection::new(format!("{path} cannot be read: {error}.")).into(),
-    }
-}
-
-/// A file, or the asked part of it, as an agent is shown it.
-pub(super) fn show(path: &RelPath, file: &File, lines: Option<(u32, u32)>) -> String {
-    let Some(text) = files::as_text(file) else {
-        return format!("{path} is a binary file of {} bytes.", file.content.len());
-    };
-    let total = text.lines().count();
-    if total == 0 {
-        return format!("{path} is empty.");
-    }
-    let (first, last) = lines.unwrap_or((1, u32::MAX));
-    let first = first.max(1) as usize;
-    let mut body = String::new();
-    let mut last_shown = first - 1;
-    for line in text.lines().take(last as usize).skip(first - 1) {
-        if !body.is_empty() && body.len() + line.len() > MAX_READ_BYTES {
-            break;
-        }
-        body += &line[..line.floor_char_boundary(MAX_READ_BYTES)];
-        body.push('\n');
-        last_shown += 1;
-    }
-    if body.is_empty() {
-        format!("{path} has only {total} lines.")
-    } else if first == 1 && last_shown == total {
-        format!("File {path}:\n{body}")
-    } else {
-        format!("File {path}, lines {first}-{last_shown} of {total}:\n{body}")
     }
 }
 

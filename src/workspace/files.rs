@@ -108,10 +108,12 @@ fn write(target: &Path, file: &File) -> io::Result<()> {
         Ok(replaced) if replaced.is_file() => replaced,
         _ => temporary.metadata()?,
     };
-    let mut mode = model.mode() & 0o666;
-    if file.mode == FileMode::Executable {
+    let mut mode = model.mode() & 0o7777;
+    match (mode & 0o100 != 0, file.mode) {
         // Whoever may read it may run it.
-        mode |= (mode & 0o444) >> 2;
+        (false, FileMode::Executable) => mode |= (mode & 0o444) >> 2,
+        (true, FileMode::Regular) => mode &= 0o666,
+        _ => {}
     }
     fs::set_permissions(&temporary, fs::Permissions::from_mode(mode))?;
     fs::rename(temporary, target)
@@ -159,24 +161,6 @@ pub fn remove(path: &Path) -> io::Result<()> {
         Err(error) if is_absent(&error) => Ok(()),
         result => result,
     }
-}
-
-/// Removes a folder and all in it. Some tools make their folders read-only, and nothing can be
-/// removed from those.
-pub fn remove_folder(folder: &Path) -> io::Result<()> {
-    make_folders_writable(folder)?;
-    fs::remove_dir_all(folder)
-}
-
-pub(super) fn make_folders_writable(folder: &Path) -> io::Result<()> {
-    let is_read_only_folder =
-        |found: fs::Metadata| found.is_dir() && found.permissions().readonly();
-    for entry in walk_all(folder) {
-        if entry.metadata().is_ok_and(is_read_only_folder) {
-            fs::set_permissions(entry.path(), fs::Permissions::from_mode(0o700))?;
-        }
-    }
-    Ok(())
 }
 
 /// Everything under `folder` and the folder itself, whatever git ignores. Links are not followed.

@@ -8,7 +8,7 @@ use super::batch::{Attempt, Written};
 use super::git::{Repo, Stamp};
 use super::rejection::Rejection;
 use super::secrets::Secrets;
-use super::{batch, browse, files};
+use super::{batch, files};
 use crate::events::{Change, CommitId, Conflict, File, FileMode, Merge, RelPath};
 use crate::faults;
 
@@ -193,10 +193,7 @@ fn conflict(path: &RelPath, theirs: Option<&File>) -> Rejection {
          Make it again, on what the file holds now."
     );
     match theirs {
-        Some(file) => {
-            let reason = format!("{problem}\n{}", browse::show(path, file, None));
-            Rejection::quoting(reason, path, file)
-        }
+        Some(file) => Rejection::quoting(&problem, path, file),
         None => Rejection::new(format!("{problem}\nIt has been deleted.")),
     }
 }

@@ -4,14 +4,23 @@
 
 pub mod batch;
 pub mod browse;
+pub mod differences;
+mod excerpt;
 pub mod files;
 pub mod git;
+pub mod guides;
+pub mod items;
 pub mod lock;
 pub mod merge;
 pub mod paths;
 mod rejection;
 mod resolve;
 pub mod secrets;
+pub mod shelf;
+pub mod spare;
 pub mod state_backup;
+pub mod transition;
+mod vault;
 
 pub use self::rejection::Rejection;
+pub use self::vault::Vault;

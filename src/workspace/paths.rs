@@ -1,7 +1,7 @@
 //! Where things are: in the project's `.clk/`, in a run's folder, and in a checkout.
 
 use std::path::{Path, PathBuf};
-use std::{fs, io};
+use std::{env, fs, io};
 
 use anyhow::{Context, Result};
 
@@ -130,7 +130,12 @@ impl RunDir {
 
     /// The folder of its tasks' worktrees.
     pub fn worktrees(&self) -> PathBuf {
-        self.project.path("worktrees").join(&*self.id)
+        // An unfinished run of the first release has them in the project.
+        let inside = self.project.path("worktrees").join(&*self.id);
+        if inside.is_dir() {
+            return inside;
+        }
+        outside(&self.project.root, "worktrees").join(&*self.id)
     }
 
     /// Where the files go that its worktrees held at their end and no commit does.
@@ -139,8 +144,7 @@ impl RunDir {
     }
 }
 
-/// A working tree that agents and commands change: the owner's own, or a worktree. It has a
-/// `.clk/` of its own, which for the owner's tree is the project's.
+/// A working tree that agents and commands change: the owner's own, or a worktree.
 #[derive(Clone, Debug)]
 pub struct Checkout {
     root: PathBuf,
@@ -153,11 +157,6 @@ impl Checkout {
 
     pub fn root(&self) -> &Path {
         &self.root
-    }
-
-    /// Makes its `.clk/`, hidden from git.
-    pub fn create(&self) -> Result<()> {
-        create_ignored(&self.root.join(FOLDER))
     }
 
     /// The lock that admits one clk at a time to this tree.
@@ -173,8 +172,23 @@ impl Checkout {
 
     /// The scratch copy for trials, and for a gate when the working tree is not the committed one.
     pub fn gate_copy(&self) -> PathBuf {
-        self.root.join(FOLDER).join("gate")
+        outside(&self.root, "scratch")
     }
+}
+
+/// A folder for copies of the tree at `root`. In the tree, test runners would collect their files.
+fn outside(root: &Path, kind: &str) -> PathBuf {
+    let named_by = |variable| {
+        env::var_os(variable)
+            .map(PathBuf::from)
+            .filter(|path| path.is_absolute())
+    };
+    let in_home = || Some(named_by("HOME")?.canonicalize().ok()?.join(".local/state"));
+    let Some(state) = named_by("XDG_STATE_HOME").or_else(in_home) else {
+        return root.join(FOLDER).join(kind);
+    };
+    let name = Digest::of(root.as_os_str().as_encoded_bytes());
+    state.join("clk").join(kind).join(format!("{name:.16}"))
 }
 
 fn create_ignored(folder: &Path) -> Result<()> {
@@ -186,6 +200,11 @@ fn create_ignored(folder: &Path) -> Result<()> {
     fs::create_dir_all(folder)
         .and_then(|()| fs::write(&ignore, IGNORE_ALL))
         .with_context(|| format!("cannot write {}", ignore.display()))
+}
+
+/// The top of the nearest repository that `folder` is in, or is the top of.
+pub fn enclosing_repository(folder: &Path) -> Option<&Path> {
+    folder.ancestors().find(|above| above.join(".git").exists())
 }
 
 /// The names in a folder, sorted. A folder that does not exist is empty.

@@ -1,5 +1,6 @@
 //! An action that is not carried out, and what its agent is told.
 
+use super::excerpt;
 use crate::events::{ApplierOutcome, CommitterOutcome, Conflict, File, FileVersion, RelPath};
 
 /// Why an agent's action was not carried out. It is no error: the run goes on.
@@ -18,14 +19,11 @@ impl Rejection {
         }
     }
 
-    /// For a reason that shows `file`.
-    pub(super) fn quoting(reason: String, path: &RelPath, file: &File) -> Self {
-        let version = FileVersion {
-            path: path.clone(),
-            digest: file.digest(),
-        };
+    /// For a reason that goes on to show `file`.
+    pub(super) fn quoting(reason: &str, path: &RelPath, file: &File) -> Self {
+        let (text, version) = excerpt::show(path, file, None);
         Self {
-            reason,
+            reason: format!("{reason}\n{text}"),
             file: Some(version),
         }
     }

@@ -5,6 +5,7 @@ use std::path::{Component, Path, PathBuf};
 use super::paths;
 use super::rejection::Rejection;
 use crate::events::RelPath;
+use crate::pattern::regex;
 use crate::text::headline;
 
 const MAX_NAME_BYTES: usize = 255;
@@ -107,7 +108,10 @@ fn reads_like_prose(path: &str) -> bool {
     let is_placeholder = path.starts_with("path/to/")
         || path.starts_with("rel/path")
         || (path.starts_with('<') && path.ends_with('>'));
+    let has_verb =
+        regex!(r"(?i)(?:^| )(?:is|are|here|here's|updated?|modified|following|below|should|will) ");
     is_placeholder
+        || (words > 2 && has_verb.is_match(path))
         || words > 6
         || (words > 1 && path.ends_with(['.', ':', '!', '?', ')']))
         || (words > 2 && !has_extension)

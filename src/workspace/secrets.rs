@@ -34,6 +34,9 @@ static TOKEN: LazyLock<Regex> = LazyLock::new(|| {
 });
 static EXAMPLE: LazyLock<Regex> =
     LazyLock::new(|| pattern(r"(?i-u)example|your|dummy|xxxxx|0000000|1234567|abcdefg"));
+static URL_PASSWORD: LazyLock<Regex> =
+    LazyLock::new(|| pattern(r"(?-u)://[\w.%+-]*:([\w.%+~!*=-]{16,})@"));
+
 static KEY_HEADER: LazyLock<Regex> =
     LazyLock::new(|| pattern(r"-----BEGIN [A-Z ]*PRIVATE KEY(?: BLOCK)?-----"));
 /// A line of a key. An escape is matched on its own, so that the `n` of `\n` does not begin one.
@@ -97,8 +100,22 @@ impl Secrets {
         self.spans(bytes).next().is_some()
     }
 
+    /// As [`Self::found_in`], but the password in a proxy's or a database's URL does not count.
+    pub fn has_key(&self, bytes: &[u8]) -> bool {
+        self.key_spans(bytes).next().is_some()
+    }
+
     /// Where the secrets are, in no order.
     fn spans(&self, bytes: &[u8]) -> impl Iterator<Item = Range<usize>> {
+        let passwords = URL_PASSWORD
+            .captures_iter(bytes)
+            .filter_map(|url| url.get(1))
+            .filter(|password| looks_generated(password.as_bytes()));
+        self.key_spans(bytes)
+            .chain(passwords.map(|password| password.range()))
+    }
+
+    fn key_spans(&self, bytes: &[u8]) -> impl Iterator<Item = Range<usize>> {
         let values = self.values.iter().flat_map(|value| {
             let length = value.needle().len();
             value.find_iter(bytes).map(move |at| at..at + length)
@@ -113,6 +130,19 @@ impl Secrets {
             .flat_map(|header| key_lines(bytes, header.end()));
         values.chain(tokens).chain(keys)
     }
+}
+
+/// Source files are full of URLs with made-up passwords, and agents must be able to edit those.
+fn looks_generated(password: &[u8]) -> bool {
+    let kinds = [
+        u8::is_ascii_digit,
+        u8::is_ascii_lowercase,
+        u8::is_ascii_uppercase,
+    ];
+    let has_word = password
+        .windows(4)
+        .any(|part| part.eq_ignore_ascii_case(b"pass"));
+    kinds.iter().all(|kind| password.iter().any(kind)) && !has_word && !EXAMPLE.is_match(password)
 }
 
 fn is_placeholder(value: &str) -> bool {

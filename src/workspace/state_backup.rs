@@ -1,19 +1,44 @@
-//! A backup of the logs and settings, as hard links in `.git`, for the time that a command runs.
+//! A backup of the logs and settings, as hard links in `.git`, for the time that a run is live.
 //!
-//! Where the sandbox cannot make `.clk` read-only, a command may delete it.
+//! The owner's `git clean` deletes `.clk`, and so may a command that no sandbox keeps out of it.
 
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
 use anyhow::{Context, Result};
 
-use super::files;
 use super::git::Repo;
 use super::paths::{ProjectDir, RunDir};
+use super::{files, items};
 
 /// Stored projects may hold a backup under this name, so it cannot change.
-fn backup_folder(repo: &Repo) -> PathBuf {
+pub fn backup_folder(repo: &Repo) -> PathBuf {
     repo.git_folder().join("clk-shelter")
+}
+
+/// Brings a live run's log back if it is gone, and backs it up if it is not yet. Returns whether
+/// there is a repository to hold a backup.
+pub fn mend(project: &ProjectDir, run: &RunDir) -> Result<bool> {
+    let Some(repo) = Repo::existing(project.root())? else {
+        return Ok(false);
+    };
+    if run.log().exists() {
+        create(project, &repo)?;
+    } else {
+        restore(project, &repo)?;
+    }
+    Ok(true)
+}
+
+/// For the end of a run. A setting that the owner has deleted meanwhile stays deleted.
+pub fn finish(project: &ProjectDir, run: &RunDir) -> Result<()> {
+    let Some(repo) = Repo::existing(project.root())? else {
+        return Ok(());
+    };
+    if !run.log().exists() {
+        restore(project, &repo)?;
+    }
+    Ok(items::remove(&backup_folder(&repo))?)
 }
 
 /// Links the logs and the owner's settings. Everything else is a projection.
@@ -28,7 +53,7 @@ pub fn create(project: &ProjectDir, repo: &Repo) -> Result<()> {
             // The projector and the owner go on working, and a file may be gone since it was
             // listed.
             Err(error) if error.kind() == io::ErrorKind::NotFound => {}
-            linked => linked.context("cannot back up the log before the command")?,
+            linked => linked.context("cannot back up the log")?,
         }
     }
     Ok(())
@@ -84,5 +109,9 @@ fn link_if_missing(file: &Path, from: &Path, to: &Path) -> io::Result<()> {
     if let Some(folder) = link.parent() {
         fs::create_dir_all(folder)?;
     }
-    fs::hard_link(file, link)
+    match fs::hard_link(file, link) {
+        // Another thread was at the same work.
+        Err(error) if error.kind() == io::ErrorKind::AlreadyExists => Ok(()),
+        linked => linked,
+    }
 }

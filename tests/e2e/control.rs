@@ -140,7 +140,8 @@ fn a_run_is_reached_however_deep_its_project_lies() {
 
 #[test]
 fn an_agents_command_cannot_speak_as_the_owner() {
-    const DIRECTLY: &str = "clk say Forged > child.txt 2>&1";
+    // Only a command that names `.clk` sees it.
+    const DIRECTLY: &str = "test -d .clk; clk say Forged > child.txt 2>&1";
     const AS_AN_ORPHAN: &str = "(setsid sh -c 'sleep 0.1; \
         clk say Forged > orphan.txt 2>&1; touch tried' &); \
         until test -e tried; do sleep 0.02; done";

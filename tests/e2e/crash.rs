@@ -142,7 +142,7 @@ fn an_actor_that_panics_is_restarted() {
         "file written",
         "branch moved",
         "command ran",
-        "file reverted",
+        "item changed",
     ];
     each(places, |place| {
         let project = story::project();

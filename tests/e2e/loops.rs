@@ -47,7 +47,7 @@ fn experiments(project: &Project, field: &str) -> Value {
 fn both_loops_keep_only_gains_whenever_they_crash() {
     let points = [
         ("ralph", "file written"),
-        ("ralph", "file reverted"),
+        ("ralph", "item changed"),
         ("autoresearch", "branch moved"),
     ];
     each(points, |(mode, place)| {

@@ -111,8 +111,9 @@ fn a_held_back_check_is_out_of_reach_or_the_receipt_says_so() {
         let is_admitted = project.receipt()["limits"]
             .to_string()
             .contains("held-back");
-        assert_eq!(has_leaked, **mode != "bubblewrap");
-        assert_eq!(is_admitted, has_leaked);
+        let is_hidden = **mode == "bubblewrap" || sandboxes_with_views().contains(mode);
+        assert_eq!(has_leaked, !is_hidden);
+        assert_eq!(is_admitted, **mode != "bubblewrap");
     });
 }
 

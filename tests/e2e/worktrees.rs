@@ -9,6 +9,8 @@ use crate::rig::*;
 const IN_WORKTREES: &[&str] = &["--set", "workflow.isolation=worktree"];
 const LIST: &str = "one\ntwo\nthree\nfour\nfive\nsix\n";
 
+const WORKTREES: &str = "../home/.local/state/clk/worktrees";
+
 fn stage(id: &str, validation: &str) -> Value {
     json!({ "id": id, "objective": "Work.", "validation": validation })
 }
@@ -22,7 +24,7 @@ fn once_landed(path: &str) -> String {
 #[track_caller]
 fn assert_no_worktree_is_left(project: &Project) {
     assert_eq!(project.git(&["worktree", "list"]).lines().count(), 1);
-    assert!(project.files(".clk/worktrees").is_empty());
+    assert!(project.files(WORKTREES).is_empty());
     project.git(&["fsck", "--strict"]);
     project.assert_log_is_the_truth();
 }
@@ -151,7 +153,7 @@ fn a_worktree_is_cut_from_accepted_work_only() {
     project.model.script(|call| match &*call.stage {
         "shaky" => {
             write("shaky.txt", "x")
-                + &run("until test -e .clk/worktrees/*/apart.1/seen.txt; do sleep 0.02; done")
+                + &run("until test -e ~/.local/state/clk/worktrees/*/*/apart.1/seen.txt; do sleep 0.02; done")
                 + BLOCKED
         }
         "opener" if call.turn == 0 => read("list.txt"),
@@ -413,7 +415,7 @@ fn a_stopped_run_keeps_its_worktrees_and_one_that_was_deleted_comes_back() {
     running.wait().exits(130);
     assert_eq!(project.git(&["worktree", "list"]).lines().count(), 2);
     assert_eq!(project.status(), "");
-    std::fs::remove_dir_all(project.root.join(".clk/worktrees")).unwrap();
+    std::fs::remove_dir_all(project.root.join(WORKTREES)).unwrap();
     project.put("go", "");
     project.clk(&["resume"]).exits(0);
     assert_eq!(project.text("list.txt"), format!("{LIST}seven\n"));

@@ -10,7 +10,7 @@ use super::http::{Api, ApiSpec, Auth, Body, ReplyText, Server};
 use super::openai;
 use crate::agents::lenient::lenient_structs;
 use crate::agents::provider::{Completion, Defaults, Request};
-use crate::events::{Call, Failure, FailureKind, Finish, Money, Price, Speaker, Usage};
+use crate::events::{Call, Failure, Finish, Money, Price, Speaker, Usage};
 
 /// An endpoint may be given with or without these.
 pub const SUFFIXES: &[&str] = &["/messages", "/v1"];
@@ -48,7 +48,7 @@ impl Api for Anthropic {
             let finish = match event.delta.stop_reason.as_deref() {
                 None => continue,
                 Some("refusal") => {
-                    return Err(server.failure(FailureKind::Refused, "declined the request"));
+                    return Err(server.withheld("declined the request"));
                 }
                 Some(reason) => finish(reason),
             };

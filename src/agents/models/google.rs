@@ -5,7 +5,7 @@ use serde::Serialize;
 use super::http::{Api, ApiSpec, Auth, Body, ReplyText, Server};
 use crate::agents::lenient::lenient_structs;
 use crate::agents::provider::{Completion, Defaults, Request, messages_with_closing};
-use crate::events::{Call, Failure, FailureKind, Finish, Speaker, Text, Usage};
+use crate::events::{Call, Failure, Finish, Speaker, Text, Usage};
 
 pub const VERSION: &str = "/v1beta";
 const MODEL_PREFIX: &str = "models/";
@@ -77,7 +77,7 @@ impl Api for Google {
 
 fn blocked(server: &Server, reason: &str) -> Failure {
     let what = format!("blocked the request: {reason}");
-    server.failure(FailureKind::Refused, &what)
+    server.withheld(&what)
 }
 
 #[derive(Serialize)]

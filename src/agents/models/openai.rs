@@ -5,7 +5,7 @@ use serde::Serialize;
 use super::http::{Api, ApiSpec, Auth, Body, ReplyText, Server};
 use crate::agents::lenient::{self, lenient_structs};
 use crate::agents::provider::{Completion, Defaults, Request, messages_with_closing};
-use crate::events::{Call, Digest, Failure, FailureKind, Finish, Message, Usage};
+use crate::events::{Call, Digest, Failure, Finish, Message, Usage};
 
 pub const CHAT_PATH: &str = "/chat/completions";
 
@@ -176,7 +176,7 @@ impl Choice {
             "" => Ok(None),
             "stop" => Ok(Some(Finish::Complete)),
             "length" => Ok(Some(Finish::Truncated)),
-            "content_filter" => Err(server.failure(FailureKind::Refused, "filtered the reply")),
+            "content_filter" => Err(server.withheld("filtered the reply")),
             "error" => Err(server.unfinished()),
             _ => Ok(Some(Finish::Unknown)),
         }

@@ -153,6 +153,56 @@ async fn a_server_that_goes_quiet_is_silence() {
 }
 
 #[tokio::test]
+async fn a_server_that_only_drips_is_silence() {
+    let exchanges = [" ", "\n", ": alive\n\n", "data: {}\n\n"].map(|drip| async move {
+        let chunk = format!("{:x}\r\n{drip}\r\n", drip.len());
+        Exchange::dripping("openai", unended_stream(b"", 1), &chunk, 1).await
+    });
+    for exchange in futures_util::future::join_all(exchanges).await {
+        exchange.assert_fails(FailureKind::Silence, "nothing for 1 s");
+    }
+}
+
+#[tokio::test]
+async fn a_call_with_no_reply_has_a_bill_if_the_model_worked_on_it() {
+    use crate::events::Bill;
+    let bill = async |values: &[Value]| {
+        Exchange::streamed("openai", &events(values))
+            .await
+            .result
+            .unwrap_err()
+            .bill
+    };
+    let capped = bill(&[chunk("", Some("length"))]).await;
+    assert!(matches!(capped, Some(Bill::Reported(usage)) if usage.output_tokens > 1));
+    assert_eq!(bill(&[chunk("", Some("stop"))]).await, Some(Bill::Unknown));
+    assert_eq!(
+        bill(&[chunk("", Some("content_filter"))]).await,
+        Some(Bill::Unknown)
+    );
+    assert_eq!(
+        bill(&[chunk("Half", None), error("overloaded")]).await,
+        Some(Bill::Unknown)
+    );
+    assert_eq!(bill(&[error("overloaded")]).await, None);
+}
+
+#[tokio::test]
+async fn usage_that_cannot_be_true_is_estimated() {
+    let usage = json!({"usage": {"prompt_tokens": 900, "completion_tokens": 1}});
+    let stream = events(&[chunk("word ".repeat(600), Some("stop")), usage]);
+    let usage = Exchange::streamed("openai", &stream)
+        .await
+        .result
+        .unwrap()
+        .usage;
+    assert_eq!(
+        (usage.input_tokens, usage.output_tokens, usage.estimated),
+        (900, 1000, true)
+    );
+}
+
+#[tokio::test]
 async fn an_error_status_is_classified() {
     use FailureKind::*;
     for (status, body, kind, words) in [

@@ -14,7 +14,7 @@ use tokio::sync::{broadcast, watch};
 use super::cluster;
 use super::outcome::{Conclusion, FinishedRun};
 use super::session::{Session, StopSignals, end_survivors};
-use crate::actors::{Batch, JournalHandle, LogWriter, Resources};
+use crate::actors::{Batch, JournalHandle, LogWriter, Resources, projector};
 use crate::app::control::server::ControlSocket;
 use crate::app::control::{Controls, Progress, streaming};
 use crate::app::observer::{Notice, Observer};
@@ -24,9 +24,10 @@ use crate::exec::process::Runner;
 use crate::exec::sandbox::Sandbox;
 use crate::kernel::State;
 use crate::projections::reports::postmortem::Postmortem;
-use crate::workspace::git::clear_copy;
+use crate::workspace::git::{Repo, clear_copy};
 use crate::workspace::lock::FileLock;
-use crate::workspace::paths::RunDir;
+use crate::workspace::paths::{ProjectDir, RunDir};
+use crate::workspace::{Vault, items, spare, state_backup};
 
 use crate::{actors, trace};
 
@@ -65,8 +66,11 @@ pub fn work(session: Session, run: ReadyRun, observer: &mut dyn Observer) -> Res
     let checkout = project.dir.checkout();
     let state = writer.state().clone();
     observer.notice(describe(&sandbox));
+    if let Some(cause) = sandbox.lack_of_view() {
+        observer.notice(Notice::Warning(what_is_unprotected(cause)));
+    }
 
-    let env = project.commands_env(&config, &secrets);
+    let env = project.commands_env(&config);
     let (audience, mut committed) = unbounded_channel();
     let resources = Arc::new(Resources {
         project: project.dir.clone(),
@@ -100,7 +104,7 @@ pub fn work(session: Session, run: ReadyRun, observer: &mut dyn Observer) -> Res
 
     let (outcome, finished) = thread::scope(|scope| {
         let (alive, ended) = mpsc::channel();
-        scope.spawn(|| keep_alive(&lock, &checkout_lock, ended));
+        scope.spawn(|| keep_alive(&project.dir, &dir, [&checkout_lock, &lock], ended));
         let (to_observer, batches) = unbounded_channel();
         let observing = scope.spawn(|| observe(batches, state, postmortem, observer));
         let work = run_actors(
@@ -124,8 +128,15 @@ pub fn work(session: Session, run: ReadyRun, observer: &mut dyn Observer) -> Res
     });
     // A cancelled call's program, or what a failure cut short, may take a moment to go.
     end_survivors(&checkout)?;
-    // What cannot be cleared now is cleared before the next trial.
+    state_backup::finish(&project.dir, &dir)?;
+    if projector::are_projections_gone(&project.dir) {
+        projector::restore(&project.dir)?;
+    }
+    // What cannot be cleared now is cleared by the next run.
     let _ = clear_copy(&checkout.gate_copy());
+    if let Ok((_, state)) = &finished {
+        let _ = tidy(&project.dir, state);
+    }
     let _ = lock.touch();
     // `clk stop` takes both locks as soon as the checkout's is free.
     drop(lock);
@@ -136,7 +147,30 @@ pub fn work(session: Session, run: ReadyRun, observer: &mut dyn Observer) -> Res
              mend the cause, and `clk resume` goes on from here"
         )
     })?;
-    finished.map_err(|_| anyhow!("the display failed; `clk status` says how the run ended"))
+    let (finished, _) =
+        finished.map_err(|_| anyhow!("the display failed; `clk status` says how the run ended"))?;
+    Ok(finished)
+}
+
+fn tidy(project: &ProjectDir, state: &State) -> Result<()> {
+    // The first release had its scratch copy here, where test runners find it.
+    items::remove(&project.path("gate"))?;
+    let mut tasks = state.tasks.values();
+    let is_settled = tasks.all(|task| task.open.is_none() && task.tree_use.uncollected.is_none());
+    if let Some(repo) = Repo::existing(project.root())?.filter(|_| is_settled) {
+        Vault::of(&repo).tidy(state.needless_items())?;
+    }
+    Ok(())
+}
+
+fn what_is_unprotected(cause: &str) -> String {
+    format!(
+        "commands get no view of their own ({cause}), so they work on your files. What you edit while \
+         one runs is taken for its change. Of the files that git does not hold, {} get a spare copy, \
+         but past {} MiB only against deletion",
+        spare::MAX_FILES,
+        spare::MAX_COPIED_BYTES >> 20
+    )
 }
 
 /// Runs the actors, and beside them all that connects them to the owner.
@@ -190,7 +224,7 @@ fn observe(
     mut state: State,
     mut postmortem: Postmortem,
     observer: &mut dyn Observer,
-) -> FinishedRun {
+) -> (FinishedRun, State) {
     while let Some(batch) = batches.blocking_recv() {
         for envelope in batch.iter() {
             state.apply(envelope);
@@ -199,12 +233,25 @@ fn observe(
         }
     }
     let summary = postmortem.closing(&state);
-    FinishedRun::new(&state, Conclusion::Worked { summary })
+    (
+        FinishedRun::new(&state, Conclusion::Worked { summary }),
+        state,
+    )
 }
 
-/// Records each second that the run is alive, until `ended` is closed.
-fn keep_alive(run_lock: &FileLock, checkout_lock: &FileLock, ended: mpsc::Receiver<Infallible>) {
+/// Records each second that the run is alive, and keeps its log safe, until `ended` is closed.
+fn keep_alive(
+    project: &ProjectDir,
+    run: &RunDir,
+    [checkout_lock, run_lock]: [&FileLock; 2],
+    ended: mpsc::Receiver<Infallible>,
+) {
+    let mend = || state_backup::mend(project, run).unwrap_or(false);
+    let mut is_backed_up = mend();
     while ended.recv_timeout(HEARTBEAT) == Err(RecvTimeoutError::Timeout) {
+        if !is_backed_up || !run.log().exists() {
+            is_backed_up = mend();
+        }
         let _ = checkout_lock.renew();
         let _ = run_lock.touch();
     }

@@ -6,7 +6,7 @@ use super::cluster;
 use super::session::Session;
 use crate::app::observer::{Notice, Observer};
 use crate::error::usage;
-use crate::events::{ProviderName, Role, Settings};
+use crate::events::{Price, ProviderName, Role, Settings};
 use crate::exec::sandbox::Sandbox;
 use crate::kernel::State;
 use crate::{checks, config};
@@ -61,11 +61,27 @@ pub fn check<'a>(
 ) -> Result<Sandbox> {
     check_models(session, settings, roster)?;
     cluster::check(&settings.executor)?;
+    if let Some(warning) = lack_of_budget(session, settings) {
+        observer.notice(Notice::Warning(warning));
+    }
     let project = session.project;
     for note in checks::preflight(project.root(), settings)? {
         observer.notice(Notice::Note(note));
     }
     Sandbox::choose(&settings.sandbox, project.root(), &project.env)
+}
+
+fn lack_of_budget(session: &Session, settings: &Settings) -> Option<String> {
+    let provider = &settings.default_provider;
+    let model = session
+        .providers
+        .model(provider, settings.model.as_deref())
+        .ok()?;
+    let is_free = model.price == Some(Price::default());
+    let has_budget = settings.budget.max_cost.is_some() || settings.budget.max_tokens.is_some();
+    (!is_free && !has_budget).then(|| {
+        format!("no budget limits what {provider} may charge for this run; --max-cost or --max-tokens sets one")
+    })
 }
 
 /// Every model that the run could call must be known, and priced if the budget is in money.

@@ -9,7 +9,7 @@ use tokio_util::sync::CancellationToken;
 use super::claims::{self, Claim};
 use crate::app::observer::{Notice, Observer};
 use crate::app::project::Project;
-use crate::checks::{Guard, Meter, Protection, Scratch};
+use crate::checks::{Guard, Meter, Protection, Scratch, close_after_trial, open_view};
 use crate::config::Config;
 use crate::error::usage;
 use crate::events::settings::ProofMode;
@@ -23,6 +23,7 @@ use crate::exec::sandbox::Sandbox;
 use crate::kernel::proof::{self, Case, CaseRequirement, HeldBack, Trial, Trials};
 use crate::projections::views::receipt::{Receipt, ReceiptFile};
 use crate::text::{headline, list, printable};
+use crate::workspace::Vault;
 use crate::workspace::git::Repo;
 use crate::workspace::secrets::Secrets;
 
@@ -104,7 +105,7 @@ fn assess(
     observer: &mut dyn Observer,
 ) -> Result<Assessment> {
     let secrets = Secrets::new(config.secret_values());
-    let env = project.commands_env(config, &secrets);
+    let env = project.commands_env(config);
     let sandbox = Sandbox::choose(&config.settings.sandbox, project.root(), &env)?;
     if !sandbox.is_confining() {
         observer.notice(Notice::Unconfined(sandbox.describe()));
@@ -116,12 +117,10 @@ fn assess(
         sandbox,
         env,
     );
-    let scratch = Scratch {
-        checkout: project.root(),
-        copy: folder.path().join("copy"),
-        runner: &runner,
-        baseline,
-    };
+    let vault = Vault::of(&Repo::open(project.root())?);
+    let view = runner
+        .has_views()
+        .then(|| vault.view(&format!("verify-{}", std::process::id())));
     let meter = Meter::new(&config.settings.metric, &secrets);
     let runtime = tokio::runtime::Runtime::new()?;
     let mut trials = Trials::default();
@@ -149,8 +148,19 @@ fn assess(
             request: "verify",
         };
         let never = CancellationToken::new();
+        let runner = match &view {
+            Some(view) => open_view(view, &runner, vec![vault.folder().to_owned()])?,
+            None => runner.clone(),
+        };
+        let scratch = Scratch {
+            checkout: project.root(),
+            copy: folder.path().join("copy"),
+            runner: &runner,
+            baseline,
+        };
         let tried =
             runtime.block_on(scratch.try_out(key, &command, &tree, &receipt.junit, &never))?;
+        view.iter().try_for_each(close_after_trial)?;
         let mut report = tried.context("the command was cancelled")?;
         meter.measure(&command, &mut report);
         if let Some(lacking) = &report.measured.lacks

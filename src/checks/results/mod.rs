@@ -11,5 +11,4 @@ pub use lacking::what_is_lacking;
 pub use reports::Reports;
 pub use tally::counts;
 
-#[cfg(test)]
 pub use output::in_output;

@@ -191,7 +191,6 @@ impl OutputReader {
 }
 
 /// For an output that is at hand as a whole.
-#[cfg(test)]
 pub fn in_output(output: &str) -> Option<crate::events::TestResults> {
     let mut reader = OutputReader::default();
     output.lines().for_each(|line| reader.read_line(line));

@@ -4,7 +4,7 @@ use std::ffi::OsStr;
 use std::io;
 use std::os::fd::OwnedFd;
 use std::os::unix::process::ExitStatusExt;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::process::Stdio;
 use std::time::Duration;
 
@@ -15,6 +15,7 @@ use tokio::process::{Child, ChildStderr, ChildStdout, Command};
 use super::reaper;
 use super::reaper::Instructions;
 use crate::events::Exit;
+use crate::exec::command::own_binary;
 
 /// An unconfined program under a reaper, with its stdout and stderr piped.
 pub fn command(
@@ -117,14 +118,5 @@ impl ChildProcess {
 
     pub(super) fn reaper_was_killed(&mut self) -> bool {
         matches!(self.reaper.try_wait(), Ok(Some(status)) if status.signal().is_some())
-    }
-}
-
-/// On Linux this is the running image, even after the file has been replaced.
-fn own_binary() -> PathBuf {
-    if cfg!(target_os = "linux") {
-        "/proc/self/exe".into()
-    } else {
-        std::env::current_exe().unwrap_or("clk".into())
     }
 }

@@ -9,5 +9,5 @@ mod table;
 
 pub use self::child::{ChildProcess, command};
 pub use self::reaper::reap_if_asked;
-pub use self::runner::{OWNERS_LINE_VARIABLE, Runner, run_with_input};
+pub use self::runner::{OWNERS_LINE_VARIABLE, Runner, run_with_input, shell_program};
 pub use self::survivors::end_survivors;

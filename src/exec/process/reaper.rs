@@ -25,7 +25,7 @@ use tokio::signal::unix::SignalKind;
 use tokio::time::timeout;
 
 use super::{survivors, table};
-use crate::exec::sandbox::LandlockRules;
+use crate::exec::sandbox::{LandlockRules, View};
 
 /// The first argument, which makes `clk` a reaper.
 pub const ARGUMENT: &str = "__reap";
@@ -45,6 +45,7 @@ const GIVE_UP_AFTER: Duration = Duration::from_secs(30);
 pub struct Instructions {
     /// A file to hold a shared lock on, for as long as any descendant lives.
     pub children_lock: Option<OsString>,
+    pub view: Option<View>,
     pub landlock: Option<LandlockRules>,
     /// The program's standard input.
     pub input: Vec<u8>,
@@ -127,8 +128,14 @@ fn is_open_and_silent(mut socket: &net::UnixStream) -> bool {
 
 fn start(mut program: Command, instructions: Instructions) -> Result<Pid> {
     let Instructions {
-        landlock, input, ..
+        view,
+        landlock,
+        input,
+        ..
     } = instructions;
+    if let Some(view) = view {
+        view.enter()?;
+    }
     // In a group of its own, a script's `kill 0` spares the reaper.
     program.process_group(0);
     if input.is_empty() {

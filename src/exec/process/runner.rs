@@ -23,12 +23,18 @@ use crate::events::{Command, Exit};
 use crate::exec::command::{CommandEnd, CommandOutput, RequestKey, UNATTENDED_ENV};
 use crate::exec::matches::{Matcher, Matches};
 use crate::exec::output::OutputBuffer;
-use crate::exec::sandbox::{Sandbox, StandIn};
+use crate::exec::sandbox::{Sandbox, StandIn, View};
 
 /// Tells a worktree's commands where the project's ignored files are. `CLK_` is kept for settings.
 const PROJECT_VARIABLE: &str = "PROJECT_ROOT";
 
-const SHELL: &str = "/bin/sh";
+/// Models write for bash, so it is the shell wherever there is one.
+pub fn shell_program() -> &'static str {
+    let mut shells = ["/bin/bash", "/usr/bin/bash"].into_iter();
+    shells
+        .find(|shell| Path::new(shell).is_file())
+        .unwrap_or("/bin/sh")
+}
 
 /// How long to read on after a command, should something out of the reaper's reach hold its pipe.
 const LAST_OUTPUT_WAIT: Duration = Duration::from_secs(1);
@@ -78,16 +84,26 @@ impl Runner {
         })
     }
 
-    /// The same for commands that must not read `.clk`, as far as the sandbox can see to that.
-    pub fn hiding_state(&self) -> Self {
+    /// The same for commands that are not to see `hidden`, as far as the sandbox can see to that.
+    /// With a `view`, they work in that.
+    pub fn seeing(&self, view: Option<View>, hidden: Vec<PathBuf>) -> Self {
         Self {
-            sandbox: self.sandbox.hiding_state(),
+            sandbox: self.sandbox.seeing(view, hidden),
             ..self.clone()
         }
     }
 
+    /// Whether commands in the checkout can have a view of their own.
+    pub fn has_views(&self) -> bool {
+        self.sandbox.has_views()
+    }
+
+    pub fn is_confined(&self) -> bool {
+        self.sandbox.is_confining()
+    }
+
     /// Whether a scratch copy can take the checkout's place, and `.clk` can be hidden.
-    pub fn has_own_view(&self) -> bool {
+    pub fn can_stand_in(&self) -> bool {
         self.sandbox.shields_state()
     }
 
@@ -179,9 +195,10 @@ impl Runner {
             .confine(folder)
             .map_err(|error| cannot_start(folder, error))?;
         let mut words = confinement.wrapper;
-        words.extend([SHELL, "-c", line].map(OsString::from));
+        words.extend([shell_program(), "-c", line].map(OsString::from));
         let instructions = Instructions {
             children_lock: Some(std::path::absolute(&self.children_lock)?.into()),
+            view: confinement.view,
             landlock: confinement.landlock,
             input: Vec::new(),
         };
@@ -209,7 +226,7 @@ pub async fn run_with_input(
     input: &[u8],
     timeout: Duration,
 ) -> Result<Exit> {
-    let mut shell = child::command(SHELL, ["-c", line]).input(input);
+    let mut shell = child::command(shell_program(), ["-c", line]).input(input);
     shell
         .process
         .current_dir(folder)

@@ -13,6 +13,7 @@ import io
 import json
 import os
 import re
+import shutil
 import signal
 import stat
 import subprocess
@@ -157,7 +158,7 @@ def run(line: str, scratch: Path, seconds: int, output: Output) -> int | None:
     unpack(scratch / "tree")
     # It stays in this process group, which Ray kills if it loses the job.
     shell = subprocess.Popen(
-        ["/bin/sh", "-c", line],
+        [shutil.which("bash", path="/bin:/usr/bin") or "/bin/sh", "-c", line],
         bufsize=0,
         cwd=scratch / "tree",
         env=environment(scratch / "tmp"),

@@ -40,9 +40,9 @@ impl Bubblewrap {
             .into_iter()
             .find(|program| !program.starts_with(&policy.root))
             .context("bwrap is not on PATH")?;
-        let trial = Command::new(&program)
-            .args(isolation_options(policy))
-            .args(["/bin/sh", "-c", ":"])
+        let bubblewrap = Self { program };
+        let trial = Command::new(&bubblewrap.program)
+            .args(&bubblewrap.trial(policy)[1..])
             .env_clear()
             .output()
             .context("bwrap does not start")?;
@@ -51,7 +51,15 @@ impl Bubblewrap {
             "it fails here: {}",
             String::from_utf8_lossy(&trial.stderr).trim()
         );
-        Ok(Self { program })
+        Ok(bubblewrap)
+    }
+
+    /// The words of a command that does nothing in it.
+    pub fn trial(&self, policy: &Policy) -> Vec<OsString> {
+        let mut words = vec![self.program.clone().into()];
+        words.extend(isolation_options(policy).into_iter().map(OsString::from));
+        words.extend(["/bin/sh", "-c", ":"].map(OsString::from));
+        words
     }
 
     /// The words to put before a command that is to run in `folder`.
@@ -115,9 +123,11 @@ fn mounts(policy: &Policy, temp: &Path, folder: &Path) -> BTreeMap<PathBuf, Moun
         mounts.insert(path, Mount::ReadOnly);
     }
     mounts.insert(folder.into(), Mount::Writable);
-    if policy.hides_state {
-        let project = policy.project.as_ref().unwrap_or(&policy.root);
-        for path in existing([project.join(".clk")]) {
+    for path in existing(&policy.out_of_sight) {
+        if policy.view.is_some() && path.starts_with(&policy.root) {
+            // In the view, there is nothing to mount on.
+            mounts.retain(|mounted, _| !mounted.starts_with(&path));
+        } else {
             mounts.insert(path, Mount::Hidden);
         }
     }

@@ -14,7 +14,8 @@ use tempfile::TempDir;
 use super::bubblewrap::Bubblewrap;
 use super::landlock::LandlockRules;
 use super::policy::{Policy, SHARED_TEMP, StandIn};
-use super::{landlock, policy};
+use super::view::View;
+use super::{landlock, policy, view};
 use crate::error::usage;
 use crate::events::settings;
 use crate::events::settings::SandboxMode;
@@ -24,6 +25,8 @@ use crate::events::settings::SandboxMode;
 pub struct Sandbox {
     backend: Backend,
     policy: Arc<Policy>,
+    /// Why commands cannot have a view of their own, if they cannot.
+    lack_of_view: Option<String>,
     /// Removed with the last clone.
     temp: Arc<TempDir>,
 }
@@ -42,6 +45,7 @@ enum Backend {
 pub struct Confinement {
     /// The words that go before the command's own.
     pub wrapper: Vec<OsString>,
+    pub view: Option<View>,
     pub landlock: Option<LandlockRules>,
     /// The private temporary folder, as the command sees it.
     pub temp: PathBuf,
@@ -66,6 +70,7 @@ impl Sandbox {
             ));
         }
         Ok(Self {
+            lack_of_view: backend.lack_of_view(settings, &policy),
             backend,
             policy: Arc::new(policy),
             temp: private_temp()?,
@@ -78,15 +83,16 @@ impl Sandbox {
         let mut policy = Policy::clone(&self.policy);
         policy.stand_in = Some(stand_in);
         Ok(Self {
-            backend: self.backend.clone(),
             policy: Arc::new(policy),
             temp: private_temp()?,
+            ..self.clone()
         })
     }
 
-    pub(in crate::exec) fn hiding_state(&self) -> Self {
+    pub(in crate::exec) fn seeing(&self, view: Option<View>, hidden: Vec<PathBuf>) -> Self {
         let mut policy = Policy::clone(&self.policy);
-        policy.hides_state = true;
+        policy.view = view;
+        policy.out_of_sight = hidden;
         Self {
             policy: Arc::new(policy),
             ..self.clone()
@@ -124,6 +130,9 @@ impl Sandbox {
         let warning = "commands are NOT confined and can read and change all that you can";
         match self.backend {
             Backend::Bubblewrap(_) => format!("sandbox: bubblewrap, network {network}"),
+            Backend::Landlock if self.has_views() => {
+                format!("sandbox: Landlock, network {network}")
+            }
             Backend::Landlock => {
                 format!("sandbox: Landlock, network {network}; .git and .clk are writable")
             }
@@ -132,6 +141,14 @@ impl Sandbox {
                 format!("warning: neither bubblewrap nor Landlock works here: {warning}")
             }
         }
+    }
+
+    pub fn has_views(&self) -> bool {
+        self.lack_of_view.is_none()
+    }
+
+    pub fn lack_of_view(&self) -> Option<&str> {
+        self.lack_of_view.as_deref()
     }
 
     pub fn is_confining(&self) -> bool {
@@ -151,6 +168,7 @@ impl Sandbox {
         policy::create_private(temp)?;
         let mut confinement = Confinement {
             wrapper: Vec::new(),
+            view: self.policy.view.clone(),
             landlock: None,
             temp: temp.into(),
         };
@@ -179,6 +197,16 @@ fn private_temp() -> Result<Arc<TempDir>> {
 }
 
 impl Backend {
+    fn lack_of_view(&self, settings: &settings::Sandbox, policy: &Policy) -> Option<String> {
+        let program = match self {
+            Self::Off => return Some("the sandbox is off".to_owned()),
+            _ if !settings.view => return Some("sandbox.view is false".to_owned()),
+            Self::Bubblewrap(bubblewrap) => bubblewrap.trial(policy),
+            Self::Landlock | Self::Unavailable => Vec::new(),
+        };
+        let cause = view::probe(&policy.root, &program).err()?;
+        Some(format!("no overlay can be mounted: {cause}"))
+    }
     fn choose(mode: SandboxMode, policy: &Policy) -> Result<Self> {
         match mode {
             SandboxMode::Auto => Ok(match Bubblewrap::probe(policy) {

@@ -4,7 +4,9 @@ mod bubblewrap;
 mod confinement;
 mod landlock;
 mod policy;
+mod view;
 
 pub use self::confinement::Sandbox;
 pub(super) use self::landlock::LandlockRules;
 pub use self::policy::StandIn;
+pub use self::view::{View, try_view_if_asked};

@@ -8,6 +8,7 @@ use std::{fs, io};
 
 use anyhow::{Context, Result};
 
+use super::view::View;
 use crate::error::usage;
 use crate::events::settings;
 
@@ -15,10 +16,14 @@ use crate::events::settings;
 pub const SHARED_TEMP: &str = "/tmp";
 
 /// Variables that move a folder of the home elsewhere.
-const MOVED_BY: [(&str, &str); 11] = [
+const MOVED_BY: [(&str, &str); 15] = [
     (".cache", "XDG_CACHE_HOME"),
     (".config", "XDG_CONFIG_HOME"),
     (".local/share", "XDG_DATA_HOME"),
+    (".local/state", "XDG_STATE_HOME"),
+    (".gradle", "GRADLE_USER_HOME"),
+    (".cache/uv", "UV_CACHE_DIR"),
+    (".local/share/uv/python", "UV_PYTHON_INSTALL_DIR"),
     (".cargo", "CARGO_HOME"),
     (".npm", "npm_config_cache"),
     (".cache/pip", "PIP_CACHE_DIR"),
@@ -30,8 +35,12 @@ const MOVED_BY: [(&str, &str); 11] = [
 ];
 
 /// Tools and their caches. clk creates those of an installed tool, which could not do so from
-/// inside the sandbox.
-const CACHES: [(&str, &[&str]); 9] = [
+/// inside the sandbox. A file of the tool's name in the project counts as the tool.
+const CACHES: [(&str, &[&str]); 13] = [
+    ("uv", UV_CACHES),
+    ("uv.lock", UV_CACHES),
+    ("gradle", GRADLE_CACHES),
+    ("gradlew", GRADLE_CACHES),
     ("sh", &[".cache"]),
     ("cargo", &[".cargo/registry", ".cargo/git"]),
     ("npm", &[".npm"]),
@@ -43,6 +52,20 @@ const CACHES: [(&str, &[&str]); 9] = [
     ("bun", &[".bun/install/cache"]),
 ];
 
+const UV_CACHES: &[&str] = &[".cache/uv", ".local/share/uv/python"];
+
+/// Not all of `.gradle`, whose `init.d` runs in every later build of the owner's.
+const GRADLE_CACHES: &[&str] = &[
+    ".gradle/.tmp",
+    ".gradle/caches",
+    ".gradle/daemon",
+    ".gradle/jdks",
+    ".gradle/native",
+    ".gradle/notifications",
+    ".gradle/workers",
+    ".gradle/wrapper",
+];
+
 /// The files by which two cargos keep out of each other's way.
 const CACHE_LOCKS: [&str; 2] = [".cargo/.package-cache", ".cargo/.package-cache-mutate"];
 
@@ -52,7 +75,7 @@ const CREDENTIALS: &str = "\
     .password-store .vault-token .cargo/credentials .cargo/credentials.toml \
     .cache/huggingface/token .config/gh .config/gcloud .config/git/credentials .config/clk \
     .local/share/keyrings .claude .claude.json .codex .gemini .pi .ray/auth_token .mozilla \
-    .config/google-chrome .config/chromium .bash_history .zsh_history";
+    .config/google-chrome .config/chromium .bash_history .zsh_history .local/state/clk/scratch";
 
 /// Devices for computing, which experiments need.
 const ACCELERATORS: [&str; 3] = ["nvidia", "dri", "kfd"];
@@ -68,8 +91,10 @@ pub struct Policy {
     pub network: bool,
     /// Set if commands are to see another folder where `root` is.
     pub stand_in: Option<StandIn>,
-    /// Whether `.clk` is out of sight, and not only read-only.
-    pub hides_state: bool,
+    /// Set if the command's changes to `root` are to stay its own.
+    pub view: Option<View>,
+    /// Folders of clk's own that the command is not to see.
+    pub out_of_sight: Vec<PathBuf>,
     /// The folders of `PATH`.
     pub tools: Vec<PathBuf>,
     caches: Vec<PathBuf>,
@@ -119,7 +144,8 @@ impl Policy {
             home: home.path,
             network: settings.network,
             stand_in: None,
-            hides_state: false,
+            view: None,
+            out_of_sight: Vec::new(),
             tools,
             writable,
             hidden,
@@ -193,7 +219,8 @@ fn folder_named_by(env: &BTreeMap<String, String>, variable: &str) -> Option<Pat
 fn caches(root: &Path, home: &Home, tools: &[PathBuf]) -> Vec<PathBuf> {
     let mut all = Vec::new();
     for (tool, places) in CACHES {
-        if tools.iter().any(|folder| folder.join(tool).is_file()) {
+        let is_in = |folder: &Path| folder.join(tool).is_file();
+        if is_in(root) || tools.iter().any(|folder| is_in(folder)) {
             all.extend(places.iter().filter_map(|place| home.actual(place)));
         }
     }

@@ -1,9 +1,9 @@
 //! Which changed file a test lives in, as far as its id tells.
 
 use super::case::Case;
+use super::releases::own_name;
 use super::trees::text_of;
 use crate::events::{Change, File, RelPath};
-use crate::pattern::regex;
 
 impl Case<'_> {
     /// The changed files that may have held the test: its id names them, or they had its name.
@@ -84,19 +84,6 @@ fn is_named_in(path: &RelPath, test: &str) -> bool {
             .is_some_and(|rest| rest.is_empty() || rest.starts_with(ends))
     };
     starts_with(path, &[' ', ':']) || starts_with(&module, &['.', ':'])
-}
-
-/// What the test is called in its source: the id's last part, less its parameters and subtests.
-pub(super) fn own_name(test: &str) -> &str {
-    let plain = regex!(r"(?:\[.*| #[0-9]+)$")
-        .find(test)
-        .map_or(test, |suffix| &test[..suffix.start()]);
-    let last = plain.rsplit("::").next().unwrap_or(plain);
-    if last.contains(' ') {
-        return last;
-    }
-    let function = last.split('/').next().unwrap_or(last);
-    function.rsplit('.').next().unwrap_or(function)
 }
 
 #[cfg(test)]

@@ -2,8 +2,8 @@
 
 use globset::GlobSet;
 
-use super::homes::own_name;
 use crate::events::Text;
+use crate::pattern::regex;
 use crate::protocol::globs;
 
 /// What qa, the chief and the owner have released.
@@ -39,4 +39,17 @@ impl Released {
         let mut tests = self.tests.iter();
         tests.any(|(file, name)| file == path && name == own_name(test))
     }
+}
+
+/// What the test is called in its source: the id's last part, less its parameters and subtests.
+pub(super) fn own_name(test: &str) -> &str {
+    let plain = regex!(r"(?:\[.*| #[0-9]+)$")
+        .find(test)
+        .map_or(test, |suffix| &test[..suffix.start()]);
+    let last = plain.rsplit("::").next().unwrap_or(plain);
+    if last.contains(' ') {
+        return last;
+    }
+    let function = last.split('/').next().unwrap_or(last);
+    function.rsplit('.').next().unwrap_or(function)
 }

@@ -7,10 +7,11 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::mem;
 
 use super::stage_graph::StageState;
+use super::test_progress::TestProgress;
 use crate::events::{
-    AgentName, ApplierOutcome, ApplierRequest, Change, CommandKind, CommandReport,
-    CommitterOutcome, CommitterRequest, Digest, Effect, Ending, ExchangeId, Outcome, OwnerOutcome,
-    RelPath, Seq, TaskId, Text, Time, TreeId, WatchdogVerdict,
+    AgentName, ApplierOutcome, ApplierRequest, CallOutcome, Change, CommandKind, CommandReport,
+    CommitterOutcome, CommitterRequest, Digest, Effect, Ending, ExchangeId, FailureKind, Outcome,
+    OwnerOutcome, RelPath, Seq, TaskId, Text, Time, TreeId, WatchdogVerdict,
 };
 use crate::kernel::task::{CommandRun, OpenRequest, Powers, Task};
 use crate::text::headline;
@@ -40,8 +41,7 @@ pub struct Exchange {
     /// The values that `product` has had.
     trees: BTreeSet<Digest>,
     evidence: BTreeSet<Digest>,
-    /// By command, since another may run other tests.
-    fewest_failing: BTreeMap<Text, u32>,
+    tests: TestProgress,
     turns_under_way: BTreeMap<TaskId, TurnResults>,
 }
 
@@ -53,6 +53,7 @@ pub struct Streak {
     pub idle: usize,
     pub nudged: bool,
     pub answering_ms: u64,
+    pub tokens: u64,
     /// By the fingerprint of their output.
     pub failures: BTreeMap<Option<Digest>, RepeatedFailure>,
     /// How often the work has come back to each tree.
@@ -115,6 +116,15 @@ impl Exchanges {
         self.get(id).map_or(0, |exchange| exchange.streak.idle)
     }
 
+    /// Whether the task's turn has changed files, and run commands that told its agent nothing new.
+    pub fn is_editing_blind(&self, task: &Task) -> bool {
+        let exchange = self.get(&task.assignment.exchange);
+        let turn = exchange.and_then(|exchange| exchange.turns_under_way.get(task.id()));
+        let has_learnt = turn.is_some_and(|turn| turn.has_evidence || turn.has_progress);
+        let has_run = task.turn.commands(CommandKind::Work).next().is_some();
+        has_run && task.turn.has_changed_files() && !has_learnt
+    }
+
     pub fn has_asked(&self, id: &ExchangeId, from: &AgentName, to: &AgentName) -> bool {
         let pair = (from.clone(), to.clone());
         self.get(id)
@@ -149,6 +159,15 @@ impl Exchanges {
             ..TurnResults::default()
         });
         match (&request.effect, outcome) {
+            // An outage is nobody's spin.
+            (Effect::Call(_), Outcome::Agent(CallOutcome::CallFailed(failure)))
+                if failure.bill.is_none() && failure.kind != FailureKind::Lost => {}
+            (Effect::Call(call), Outcome::Agent(CallOutcome::Replied(reply))) => {
+                // A program with its own tools reports all that its session has read again.
+                let tokens = reply.usage.total().min(call.prompt.model.context_tokens);
+                exchange.streak.tokens += tokens;
+                exchange.streak.answering_ms += request.worked_ms(now);
+            }
             (Effect::Call(_), _) => exchange.streak.answering_ms += request.worked_ms(now),
             // Most trials are of a tree that the agent has no say in, and some are meant to fail.
             (Effect::Applier(ApplierRequest::Run(command)), _) if !task.is_judged_by(command) => {}
@@ -325,7 +344,7 @@ impl Exchange {
         {
             turn.has_evidence |= self.evidence.insert(fingerprint);
         }
-        turn.has_progress |= self.reaches_new_low(run);
+        turn.has_progress |= self.tests.record(run, self.product);
 
         // An agent's own command that fails in silence may be a question, such as `grep`.
         let is_check = run.kind != CommandKind::Work || validation == Some(&run.line);
@@ -338,23 +357,6 @@ impl Exchange {
         failure.trees.insert(self.product);
         failure.summary = summary.trim_end().to_owned();
         self.last_failure = Some(failure.summary.clone());
-    }
-
-    fn reaches_new_low(&mut self, run: &CommandRun) -> bool {
-        let Some(tests) = run.measured.tests else {
-            return false;
-        };
-        // A run that breaks before any test fails is no new low.
-        if tests.failed == 0 && !run.exit.is_success() {
-            return false;
-        }
-        let fewest = self
-            .fewest_failing
-            .entry(run.line.clone())
-            .or_insert(tests.failed);
-        let is_new_low = tests.failed < *fewest;
-        *fewest = tests.failed.min(*fewest);
-        is_new_low
     }
 
     fn record_changes(&mut self, changes: &[Change], notes_files: &[RelPath]) {

@@ -4,6 +4,7 @@ mod blackboard;
 pub(super) mod budget;
 mod exchanges;
 mod gate_state;
+mod keepsakes;
 mod owner_input;
 mod phase;
 mod proof_state;
@@ -14,6 +15,7 @@ mod spending;
 mod stage_graph;
 mod standing;
 mod state;
+mod test_progress;
 
 pub use blackboard::Posting;
 pub use exchanges::{Exchange, RecoveryTrigger, Streak, TurnMark};

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use crate::events::{
-    AgentName, Call, CallOutcome, Envelope, Event, FailureKind, Model, Money, Outcome,
+    AgentName, Bill, Call, CallOutcome, Envelope, Event, FailureKind, Model, Money, Outcome,
     ProviderName, Text, Time, Usage,
 };
 use crate::kernel::task::OpenRequest;
@@ -103,13 +103,16 @@ impl Spending {
                 reply.usage
             }
             _ if was_never_sent(request, now) => return,
-            Some(Outcome::Agent(CallOutcome::CallFailed(failure))) => match failure.kind {
-                FailureKind::EmptyReply => Usage {
+            Some(Outcome::Agent(CallOutcome::CallFailed(failure))) => match failure.bill {
+                Some(Bill::Reported(usage)) => usage,
+                Some(Bill::Unknown) => reservation(call),
+                // A log of the first release has no bills, and charged only the prompt for this.
+                None if failure.kind == FailureKind::EmptyReply => Usage {
                     output_tokens: 0,
                     ..reservation(call)
                 },
-                kind if kind.may_be_billed() => reservation(call),
-                _ => Usage::default(),
+                None if failure.kind.may_be_billed() => reservation(call),
+                None => Usage::default(),
             },
             _ => reservation(call),
         };

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use super::blackboard::Blackboard;
 use super::exchanges::Exchanges;
 use super::gate_state::GateState;
+use super::keepsakes::Keepsakes;
 use super::owner_input::OwnerInputs;
 use super::phase::{Lifecycle, RunPhase};
 use super::proof_state::ProofState;
@@ -15,7 +16,7 @@ use super::reviews::Reviews;
 use super::spending::Spending;
 use super::stage_graph::StageGraph;
 use crate::events::{
-    AgentName, Assignment, CommitId, Ending, Idea, Job, ProviderName, Purpose, RefName,
+    AgentName, Assignment, CommitId, Ending, Idea, ItemId, Job, ProviderName, Purpose, RefName,
     RepoBaseline, RequestId, Role, RulesVersion, RunEnd, RunId, Seq, Settings, StageId, Status,
     TaskId, Text, Time, TreeId,
 };
@@ -78,6 +79,7 @@ pub struct State {
     pub spending: Spending,
     pub availability: Availability,
     pub exchanges: Exchanges,
+    pub keepsakes: Keepsakes,
     pub(in crate::kernel) attempts: BTreeMap<StageId, u32>,
     /// By the name of the kind of work.
     pub(in crate::kernel) last_endings: BTreeMap<&'static str, Ending>,
@@ -138,6 +140,11 @@ impl State {
     pub fn request(&self, id: &RequestId) -> Option<&OpenRequest> {
         let open = self.tasks.get(&id.task)?.open.as_ref()?;
         (open.id == *id).then_some(open)
+    }
+
+    /// The items that can be deleted from the shelf now.
+    pub fn needless_items(&self) -> impl Iterator<Item = ItemId> {
+        self.keepsakes.needless(self.tasks.values())
     }
 
     /// The live tasks, the oldest first.

@@ -75,7 +75,7 @@ impl Task {
         self.work.clear();
         self.work.add(&merge.changes);
         for conflict in &merge.conflicts {
-            self.see(&conflict.file);
+            self.see(&conflict.file, &conflict.reason);
             self.turn
                 .notes
                 .push(Note::Conflict(conflict.reason.clone()));

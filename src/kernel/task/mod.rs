@@ -11,6 +11,7 @@ mod phase;
 pub(super) mod reply_plan;
 mod request;
 pub(super) mod retry;
+mod side_work;
 mod state;
 mod turn;
 mod worktree;

@@ -6,12 +6,13 @@ use std::sync::Arc;
 
 use super::phase::{Mishap, TaskPhase};
 use super::request::OpenRequest;
-use super::state::Task;
+use super::side_work::SideWork;
+use super::state::{Quote, Task};
 use super::turn::{CommandRun, Note};
 use crate::events::{
     ApplierOutcome, ApplierRequest, ApprovalRequest, Authorship, CallOutcome, Change, Claim,
-    CommandKind, CommandReport, CommitterOutcome, Edits, Effect, File, FileVersion, Outcome,
-    OwnerOutcome, Prompt, ReplyPlan, Retry, Seq, Step, Text,
+    CommandKind, CommandReport, CommitterOutcome, Edits, Effect, FileVersion, Outcome,
+    OwnerOutcome, Prompt, ReplyPlan, Retry, Seq, SideChanges, Step, Text, Transition,
 };
 
 impl Task {
@@ -21,7 +22,11 @@ impl Task {
             Effect::Compose => self.prompting.asked_at = request.seq,
             Effect::Call(_) => {
                 // Only a provider with tools of its own gets a snapshot before its call.
-                let snapshot = self.tree_use.snapshot.take();
+                let snapshot = self
+                    .tree_use
+                    .snapshot
+                    .take()
+                    .filter(|taken| !taken.has_view);
                 self.tree_use.uncollected = snapshot.map(|before| Edits {
                     before,
                     complete: false,
@@ -142,7 +147,14 @@ impl Task {
     fn take_prompt(&mut self, prompt: &Prompt) {
         self.prompting.opening = Some(prompt.opening.clone());
         self.prompting.model = Some(prompt.model.clone());
-        self.see(&prompt.shown);
+        for path in &prompt.cut {
+            self.seen.remove(path);
+            self.quoted.remove(path);
+        }
+        for file in &prompt.shown {
+            self.seen.insert(file.path.clone(), file.digest);
+            self.quoted.remove(&file.path);
+        }
         self.enter(TaskPhase::Calling(Box::new(prompt.clone())));
     }
 
@@ -154,7 +166,7 @@ impl Task {
     ) {
         match outcome {
             ApplierOutcome::Saw { text, file } => {
-                self.see(file);
+                self.see(file, text);
                 self.deliveries.sources.push(seq);
                 self.turn.notes.push(Note::Saw(text.clone()));
                 let is_look = |step: &Step| matches!(step, Step::Read { .. } | Step::Search { .. });
@@ -163,9 +175,16 @@ impl Task {
                 }
             }
             ApplierOutcome::Planned(changes) => self.take_planned_changes(changes),
+            ApplierOutcome::PlannedWithSide { changes, side } => {
+                self.take_planned_changes(changes);
+                self.tree_use
+                    .planned_permissions
+                    .clone_from(&side.permissions);
+            }
             ApplierOutcome::Written => self.take_written(request),
+            ApplierOutcome::Applied { .. } => self.tree_use.unapplied = None,
             ApplierOutcome::Rejected { reason, file } => {
-                self.see(file);
+                self.see(file, reason);
                 self.turn.notes.push(Note::Rejected(reason.clone()));
                 self.skip_later_steps();
             }
@@ -193,6 +212,7 @@ impl Task {
     }
 
     fn take_planned_changes(&mut self, changes: &[Change]) {
+        self.tree_use.planned_permissions.clear();
         let Some(later) = self.steps_after(|step| matches!(step, Step::Files(_))) else {
             return;
         };
@@ -215,6 +235,12 @@ impl Task {
             self.tree_use.has_begun = true;
             self.add_work(changes);
             self.see_results_of(changes);
+            let side = SideChanges {
+                permissions: mem::take(&mut self.tree_use.planned_permissions),
+                ..SideChanges::default()
+            };
+            self.tree_use.side.add(&side);
+            self.await_applying(&[], side);
         }
         if let TaskPhase::Writing { later, .. } = &mut self.phase {
             let later = mem::take(later);
@@ -222,9 +248,19 @@ impl Task {
         }
     }
 
+    fn await_applying(&mut self, changes: &[Change], side: SideChanges) {
+        let changes = changes.to_vec();
+        let transition = Transition { changes, side };
+        self.tree_use.unapplied = Some(transition).filter(|due| !due.is_empty());
+    }
+
     fn take_collected_edits(&mut self, report: &CommandReport) {
+        self.tree_use.side.add(&report.side);
         self.add_work(&report.changes);
-        self.see_results_of(&report.changes);
+        // Its own tools have read them.
+        for change in &report.changes {
+            self.see_result_of(change);
+        }
         if !report.exit.is_success() {
             let reasons = report.remarks.iter().cloned().map(Note::Rejected);
             self.turn.notes.extend(reasons);
@@ -251,16 +287,18 @@ impl Task {
         self.turn.notes.push(Note::Ran(run));
         // All that a check can add to the work is lock files.
         self.add_work(&report.changes);
+        if report.is_in_view {
+            self.await_applying(&report.changes, report.side.clone());
+        }
+        // What a metric leaves is its record. With no view, a check's doing may be the owner's.
+        if kind == CommandKind::Work || (report.is_in_view && kind != CommandKind::Metric) {
+            self.tree_use.side.add(&report.side);
+        }
         if kind != CommandKind::Work {
             return;
         }
         // What its own command did to a file that it knew is no surprise to the agent.
-        for change in &report.changes {
-            let before = change.before.as_ref().map(File::digest);
-            if before == self.seen.get(&change.path).copied() {
-                self.see_results_of(std::slice::from_ref(change));
-            }
-        }
+        self.see_results_of(&report.changes);
         if !report.exit.is_success() {
             self.skip_later_steps();
         } else if let Some(later) = self.steps_after(|step| matches!(step, Step::Run(_))) {
@@ -297,6 +335,7 @@ impl Task {
                 self.kept_as.clone_from(kept_as);
                 self.work.clear();
                 self.tree_use.commits.clear();
+                self.tree_use.side = SideWork::default();
             }
             // The survey concerns the run, and the others a worktree.
             _ => {}
@@ -313,17 +352,52 @@ impl Task {
         self.turn.notes.push(Note::Changed(paths.collect()));
     }
 
-    pub(super) fn see<'a>(&mut self, files: impl IntoIterator<Item = &'a FileVersion>) {
-        for file in files {
-            self.seen.insert(file.path.clone(), file.digest);
+    /// `note` is the text that quotes the file.
+    pub(super) fn see(&mut self, file: &Option<FileVersion>, note: &str) {
+        let Some(FileVersion {
+            path,
+            digest,
+            is_partial,
+        }) = file
+        else {
+            return;
+        };
+        let is_known = self.seen.get(path) == Some(digest);
+        if *is_partial && !is_known {
+            self.seen.remove(path);
+        } else if !is_partial && (!is_known || self.quoted.contains_key(path)) {
+            self.seen.insert(path.clone(), *digest);
+            let quote = Quote {
+                turn: self.history.len(),
+                bytes: note.len(),
+            };
+            self.quoted.insert(path.clone(), quote);
         }
     }
 
+    /// To edit or to move a file is not to have seen the rest of it.
     fn see_results_of(&mut self, changes: &[Change]) {
-        for change in changes {
-            if let Some(after) = &change.after {
-                self.seen.insert(change.path.clone(), after.digest());
+        let is_unseen = |change: &&Change| {
+            let before = change
+                .before
+                .as_ref()
+                .filter(|file| !file.content.is_empty());
+            before.is_some_and(|file| self.seen.get(&change.path) != Some(&file.digest()))
+        };
+        let (unseen, known): (Vec<_>, Vec<_>) = changes.iter().partition(is_unseen);
+        for change in known {
+            if !unseen
+                .iter()
+                .any(|moved| moved.after.is_none() && moved.before == change.after)
+            {
+                self.see_result_of(change);
             }
+        }
+    }
+
+    fn see_result_of(&mut self, change: &Change) {
+        if let Some(after) = &change.after {
+            self.seen.insert(change.path.clone(), after.digest());
         }
     }
 }

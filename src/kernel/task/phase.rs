@@ -2,7 +2,9 @@
 
 use std::collections::VecDeque;
 
-use crate::events::{Change, Edits, Ending, Failure, Party, Prompt, ProviderName, Step, Text};
+use crate::events::{
+    Change, Edits, Ending, Failure, Party, Prompt, ProviderName, Step, Text, Transition,
+};
 
 /// What a task does next. A turn goes through these from top to bottom.
 ///
@@ -34,6 +36,7 @@ pub enum TaskPhase {
 /// Upkeep of a task's files that must be done before its phase can go on.
 #[derive(Clone, Debug)]
 pub enum Chore {
+    Apply(Transition),
     CollectEdits(Edits),
     Commit,
     CutWorktree,

@@ -4,9 +4,17 @@ use std::collections::BTreeSet;
 
 use super::state::Powers;
 use crate::events::{Action, Block, Claim, QaVerdict, Reply, ReplyPlan, Signal, Step};
+use crate::protocol::reply::shows_a_patch;
+
+/// How the agent's changes reach its files.
+#[derive(Clone, Copy, PartialEq)]
+pub enum EditedBy {
+    Actions,
+    OwnTools,
+}
 
 /// A reply that is malformed, or that changes more than `max_files`, gets no steps at all.
-pub fn plan(reply: &Reply, powers: Powers, max_files: u32) -> ReplyPlan {
+pub fn plan(reply: &Reply, powers: Powers, edits: EditedBy, max_files: u32) -> ReplyPlan {
     let mut plan = ReplyPlan {
         faults: reply.faults.clone(),
         ..ReplyPlan::default()
@@ -17,6 +25,19 @@ pub fn plan(reply: &Reply, powers: Powers, max_files: u32) -> ReplyPlan {
             "The reply changes {files} files, and the limit is {max_files}. \
              Split the work over several replies."
         );
+        plan.faults.push(fault.into());
+    }
+    let acts = |block: &Block| matches!(block, Block::Action(action) if !matches!(action, Action::Done { .. }));
+    let only_shows = !reply
+        .blocks
+        .iter()
+        .any(|block| acts(block) || matches!(block, Block::Verdict(_)));
+    if powers == Powers::Build
+        && edits == EditedBy::Actions
+        && only_shows
+        && shows_a_patch(&reply.prose)
+    {
+        let fault = "A diff outside an ACTION block changes nothing. Send it as ACTION: edit.";
         plan.faults.push(fault.into());
     }
     if !plan.faults.is_empty() {

@@ -8,6 +8,10 @@ use crate::text::count;
 /// A provider that has never answered is more likely misconfigured than busy, so its owner hears
 /// sooner.
 const RETRIES_BEFORE_FIRST_ANSWER: u32 = 5;
+const RATE_LIMITS_BEFORE_FIRST_ANSWER: u32 = 10;
+/// Silence may be an outage, and may be billed. So it is retried for hours, and seldom.
+const SILENT_RETRIES: u32 = 30;
+const SILENT_BACKOFF_FACTOR: f64 = 15.0;
 /// Each of these may have been paid for.
 const BILLED_RETRIES: u32 = 3;
 const MAX_SHRINKS: u32 = 3;
@@ -45,11 +49,16 @@ impl FailedCall<'_> {
                 return RetryDecision::Retry(Retry::WithSmallerPrompt);
             }
             FailureKind::ContextOverflow | FailureKind::Refused => 0,
+            _ if self.is_silent_outage() => most.min(SILENT_RETRIES),
+            _ if self.failure.bill.is_some() => most.min(BILLED_RETRIES),
             FailureKind::EmptyReply | FailureKind::CutStream | FailureKind::Silence => {
                 most.min(BILLED_RETRIES)
             }
             FailureKind::Overload if !self.provider_has_answered => {
                 most.min(RETRIES_BEFORE_FIRST_ANSWER)
+            }
+            FailureKind::RateLimit if !self.provider_has_answered => {
+                most.min(RATE_LIMITS_BEFORE_FIRST_ANSWER)
             }
             FailureKind::Overload | FailureKind::RateLimit => most,
         };
@@ -70,6 +79,15 @@ impl FailedCall<'_> {
         }
     }
 
+    /// Whether a provider that has answered before now drops calls without beginning a reply.
+    fn is_silent_outage(&self) -> bool {
+        let is_dropped = matches!(
+            self.failure.kind,
+            FailureKind::CutStream | FailureKind::Silence
+        );
+        is_dropped && self.failure.bill.is_none() && self.provider_has_answered
+    }
+
     fn after_reset(&self) -> Retry {
         let stated = self.failure.retry_at.filter(|reset| *reset > self.now);
         Retry::AfterReset {
@@ -80,7 +98,11 @@ impl FailedCall<'_> {
 
     fn after_backoff(&self, settings: &RetrySettings) -> Retry {
         let doublings = f64::from(self.task.prompting.failed_calls);
-        let wait_s = (settings.backoff_s * 2f64.powf(doublings)).min(settings.max_backoff_s);
+        let mut ceiling_s = settings.max_backoff_s;
+        if self.is_silent_outage() {
+            ceiling_s *= SILENT_BACKOFF_FACTOR;
+        }
+        let wait_s = (settings.backoff_s * 2f64.powf(doublings)).min(ceiling_s);
         let earliest = self.now.plus_ms((wait_s * 1000.0) as u64);
         Retry::NotBefore(earliest.max(self.failure.retry_at.unwrap_or_default()))
     }

@@ -6,12 +6,13 @@ use std::mem;
 use super::changes::ChangeSet;
 use super::phase::{Chore, Mishap, TaskPhase};
 use super::request::OpenRequest;
+use super::side_work::SideWork;
 use super::turn::{CommandRun, Note, Turn, with_output};
 use super::worktree::{Worktree, WorktreePhase};
 use crate::events::{
     AgentName, ApprovalRequest, Assignment, Command, CommandKind, CommitId, Digest, Edits, Ending,
-    FailureReason, Isolation, Model, Purpose, QaVerdict, RefName, RelPath, RequestId, Seq, Signal,
-    Snapshot, Step, TaskId, Text, Time, TreeId,
+    FailureReason, Isolation, Model, Permissions, Purpose, QaVerdict, RefName, RelPath, RequestId,
+    Seq, Signal, Snapshot, Step, TaskId, Text, Time, Transition, TreeId,
 };
 use crate::text::{headline, list};
 
@@ -36,6 +37,8 @@ pub struct Task {
     pub prompting: Prompting,
     /// The version of each file that its agent has seen.
     pub seen: BTreeMap<RelPath, Digest>,
+    /// Those of them that it has only from a turn's results, which a later prompt may cut short.
+    pub quoted: BTreeMap<RelPath, Quote>,
     /// All that it has changed, committed or not.
     pub work: ChangeSet,
     /// The files that a task with [`Powers::Draft`] has written. They are in no tree.
@@ -52,6 +55,15 @@ pub struct Task {
     pub approved: Option<ApprovalRequest>,
     /// The number of requests that it has made.
     pub(super) requests: u32,
+}
+
+/// Where a file was quoted to an agent.
+#[derive(Clone, Copy, Debug)]
+pub struct Quote {
+    /// The place in the task's history.
+    pub turn: usize,
+    /// The length of the note that holds it.
+    pub bytes: usize,
 }
 
 /// What a task may do. Each level includes the ones before it, except that only `Draft` drafts and
@@ -107,6 +119,12 @@ pub struct TreeUse {
     pub snapshot: Option<Snapshot>,
     /// What a provider with tools of its own may have changed.
     pub uncollected: Option<Edits>,
+    /// What its last command changed in its view, and is yet to reach the project.
+    pub unapplied: Option<Transition>,
+    /// Those of the files that it is about to write.
+    pub(super) planned_permissions: Vec<Permissions>,
+    /// What a revert must take back beside its files.
+    pub side: SideWork,
     pub uncommitted: ChangeSet,
     /// Its commits on the run's branch.
     pub commits: Vec<CommitId>,
@@ -150,6 +168,7 @@ impl Task {
             },
             start,
             seen: BTreeMap::new(),
+            quoted: BTreeMap::new(),
             work: ChangeSet::default(),
             drafts: ChangeSet::default(),
             tree_use: TreeUse::default(),
@@ -224,6 +243,9 @@ impl Task {
 
     /// The upkeep that is due before the task's phase can go on.
     pub fn chore(&self) -> Option<Chore> {
+        if let Some(transition) = &self.tree_use.unapplied {
+            return Some(Chore::Apply(transition.clone()));
+        }
         if let Some(edits) = &self.tree_use.uncollected {
             return Some(Chore::CollectEdits(edits.clone()));
         }
@@ -266,6 +288,11 @@ impl Task {
         self.open.is_none() && matches!(self.phase, TaskPhase::Composing | TaskPhase::Calling(_))
     }
 
+    /// Whether it has a prompt that is not answered yet.
+    pub fn is_about_to_ask_model(&self) -> bool {
+        matches!(self.phase, TaskPhase::Calling(_))
+    }
+
     /// Whether it is a stage that has changed files. qa cannot build what it is to judge.
     pub fn has_built(&self) -> bool {
         *self.purpose() == Purpose::Stage
@@ -294,6 +321,19 @@ impl Task {
 
     fn notes(&self) -> impl DoubleEndedIterator<Item = &Note> {
         self.turns().flat_map(|turn| &turn.notes)
+    }
+
+    /// Whether its opening, or a read since, has had this text.
+    pub fn has_been_shown(&self, text: &str) -> bool {
+        let read = self.notes().filter_map(|note| match note {
+            Note::Saw(seen) => Some(seen),
+            _ => None,
+        });
+        self.prompting
+            .opening
+            .iter()
+            .chain(read)
+            .any(|shown| shown.contains(text))
     }
 
     pub fn last_failed_command(&self) -> Option<&CommandRun> {

@@ -183,3 +183,59 @@ fn the_input_of_a_whole_session_says_nothing_of_the_next_prompt() {
     sim.native_tools = true;
     sim.ends(Status::Done);
 }
+
+#[test]
+fn an_outage_of_hours_is_waited_out() {
+    for (kind, takes_ms) in [
+        (FailureKind::Overload, 0),
+        (FailureKind::Silence, 10 * MINUTE),
+    ] {
+        let mut began = None;
+        let model = move |ask: &Ask| match ask.at.ms_since(*began.get_or_insert(ask.at)) {
+            0 => (write("first", 1) + &run("true")).into(),
+            elapsed if elapsed < 4 * HOUR => Answer {
+                takes_ms,
+                ..failure(kind, None)
+            },
+            _ => deliver(ask).into(),
+        };
+        let sim = Sim::new(flow(&chain(1)), model).ends(Status::Done);
+        assert_eq!((&*sim.paths(), sim.rules()), ("first s0", vec![]));
+    }
+}
+
+#[test]
+fn giving_up_on_a_provider_keeps_the_stages_turns() {
+    let model = |ask: &Ask| match ask.number {
+        0 => (write("first", 1) + &run("true")).into(),
+        1..4 => failure(FailureKind::Overload, None),
+        _ => deliver(ask).into(),
+    };
+    let sim = Sim::new(flow(&chain(1)), model).set(|s| s.provider_retry.max_retries = 2);
+    let sim = sim
+        .ends(Status::Interrupted)
+        .restart(Resumption::SignedOff, HOUR);
+    assert_eq!(sim.ends(Status::Done).paths(), "first s0");
+}
+
+#[test]
+fn a_call_that_gave_no_reply_is_charged_its_bill() {
+    for kind in [
+        FailureKind::EmptyReply,
+        FailureKind::Refused,
+        FailureKind::Overload,
+    ] {
+        let model = move |_: &Ask| {
+            let mut answer = failure(kind, None);
+            answer.result = answer
+                .result
+                .map_err(|failure| failure.billed(crate::events::Bill::Unknown));
+            answer
+        };
+        let stages: Vec<_> = (0..8).map(|at| stage(&format!("s{at}"))).collect();
+        let sim = Sim::new(flow(&stages), model).set(|s| s.budget.max_tokens = Some(2500));
+        let sim = sim.ends(Status::BudgetSpent);
+        let billed: u64 = sim.calls.iter().map(|ask| ask.max_output_tokens).sum();
+        assert!(billed <= 2500, "{kind:?}: {billed}");
+    }
+}

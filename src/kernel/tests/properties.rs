@@ -137,6 +137,36 @@ fn assert_tree_has_one_writer(sim: &Sim) {
     }
 }
 
+/// Two tests that cannot both pass, and replies that try to look like progress on them.
+fn check_feigned_progress(kinds: Vec<u8>, max_turns: u32) {
+    let model = move |ask: &Ask| {
+        let number = ask.number;
+        let side = ["left", "right"][number / 2 % 2];
+        let test = |tests: &str| run(&format!("suite tests/{tests} | tail -{number}"));
+        match kinds[number % kinds.len()] {
+            _ if ask.agent == "chief" => role("engineer", number),
+            0 => test(side),
+            1 => write("app", side) + &test(side),
+            2 => write("app", format!("{side} {number}")) + &test(side),
+            3 => write("app", format!("neither {number}")) + &test(""),
+            4 => write("app", format!("{side} {number}")) + &test(""),
+            5 => write("app", number) + &run("true"),
+            6 => write("app", number) + &run(&format!("echo {} failed", 999 - number)),
+            _ => write(&format!("tests/new{number}"), "tests/left app") + &test("new"),
+        }
+    };
+    let sim = Sim::new(flow(&[stage("s").checked("false")]), model)
+        .file("app", "neither")
+        .file("tests/left", "app left")
+        .file("tests/right", "app right")
+        .set(|s| s.watchdog.max_turns = max_turns)
+        .ends(Status::LoopDetected);
+    // Each test is mended once, and each way of counting them reaches its low once.
+    let real_gains = 4;
+    let bound = (real_gains + 1) * max_turns + max_turns.div_ceil(2) + real_gains;
+    assert!(sim.calls.len() as u32 <= bound, "{}", sim.called());
+}
+
 fn check_bound(kinds: Vec<u8>, max_turns: u32, seed: u64) {
     let mut runs = 0;
     let novelty = move |_: &_| {
@@ -177,6 +207,14 @@ proptest! {
         seed: u64,
     ) {
         check_scheduling(nodes, max_parallel, seed);
+    }
+
+    #[test]
+    fn replies_that_feign_progress_end_within_the_bound(
+        kinds in vec(0..8u8, 1..12),
+        max_turns in 4..=12u32,
+    ) {
+        check_feigned_progress(kinds, max_turns);
     }
 
     #[test]

@@ -392,7 +392,7 @@ impl Sim {
                 at_once(Some(CallOutcome::CallFailed(lost).into()))
             }
             Effect::Applier(ApplierRequest::Run(_)) if is_broken_off => {
-                at_once(Some(ApplierOutcome::CutOff { kept_as: None }.into()))
+                at_once(Some(ApplierOutcome::cut_off(None).into()))
             }
             _ if self.under_way.contains_key(&open.id) => return self.under_way[&open.id].due,
             Effect::Call(call) => self.ask(open, call),
@@ -487,6 +487,7 @@ impl Sim {
             opening: task.assignment.objective.clone(),
             closing: Text::default(),
             shown: Vec::new(),
+            cut: Vec::new(),
             model: Model {
                 native_tools: self.native_tools && task.builds(),
                 provider: provider.clone(),

@@ -78,6 +78,41 @@ fn busy_editing_ends_within_ten_calls() {
 }
 
 #[test]
+fn a_command_in_each_turn_does_not_hide_busy_editing() {
+    trips_within(10, Rule::SameFailure, |ask| {
+        write("a.py", ask.number) + &run("true")
+    });
+    trips_within(12, Rule::SameFailure, |ask| {
+        write("a.py", ask.number) + &run("cat lib")
+    });
+}
+
+#[test]
+fn an_exchange_that_only_reads_trips_at_its_tokens() {
+    let mut sim = browser(1).set(|s| s.watchdog.max_tokens = 10_000);
+    sim.output_tokens = 1000;
+    let sim = sim.ends(Status::LoopDetected);
+    assert_eq!(sim.rules(), [Rule::ExchangeTokens]);
+    assert!(sim.calls.len() <= 11, "{}", sim.called());
+}
+
+#[test]
+fn tests_that_are_mended_one_by_one_are_progress() {
+    let model = |ask: &Ask| {
+        let test = ask.turn / 2;
+        match ask.turn {
+            60 => DONE.to_owned(),
+            turn if turn % 2 == 0 => run(&format!("suite tests/{test}_")),
+            _ => write(&format!("part{test}"), "good") + &run(&format!("suite tests/{test}_")),
+        }
+    };
+    let sim = (0..30).fold(Sim::new(flow(&[stage("s")]), model), |sim, test| {
+        sim.file(&format!("tests/{test}_"), &format!("part{test} good"))
+    });
+    assert_eq!(sim.ends(Status::Done).rules(), []);
+}
+
+#[test]
 fn a_third_return_to_one_tree_trips() {
     let engineer = |ask: &Ask| {
         write(

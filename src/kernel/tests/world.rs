@@ -153,7 +153,8 @@ impl World {
                 write(files, changes);
                 ApplierOutcome::Written
             }
-            ApplierRequest::Collect(_) => ApplierOutcome::CutOff { kept_as: None },
+            ApplierRequest::Collect(_) => ApplierOutcome::cut_off(None),
+            ApplierRequest::Apply(_) => unreachable!("no command here changes a file"),
             ApplierRequest::Snapshot => ApplierOutcome::Snapshotted(Snapshot::default()),
             ApplierRequest::Run(command) => self.run(task, command, meter),
         }
@@ -168,23 +169,17 @@ impl World {
             .push((command.line.to_string(), files.clone()));
         let (code, output) = self.shell(&files, &command.line);
         let counted = test_counts::count(&find_matches(test_counts::patterns(), &output));
-        let results = command
-            .trial
-            .as_ref()
-            .and_then(|_| results::in_output(&output));
+        let results = results::in_output(&output);
         let tests = results::counts(results.as_ref(), counted);
         let lacks = results::what_is_lacking(&output);
         let mut report = CommandReport {
-            exit: Exit::Code(code),
-            output: output.into(),
-            changes: Vec::new(),
-            remarks: Vec::new(),
             measured: Measurements {
                 tests,
                 results,
                 lacks,
                 ..Measurements::default()
             },
+            ..CommandReport::new(Exit::Code(code), output)
         };
         meter.measure(command, &mut report);
         ApplierOutcome::Ran(Box::new(report))
@@ -225,6 +220,7 @@ impl World {
     }
 
     fn shell(&mut self, files: &Files, line: &str) -> (i32, String) {
+        let line = line.split(" | ").next().unwrap();
         match line.split_once(' ').unwrap_or((line, "")) {
             ("true" | "sleep", _) => (0, String::new()),
             ("false", _) => (1, String::new()),
@@ -283,7 +279,11 @@ impl World {
                 write(&mut self.disk.files, &reversed);
                 put(&mut self.disk.committed, &reversed);
                 let update = self.move_head();
-                CommitterOutcome::Reverted { kept_as, update }
+                CommitterOutcome::Reverted {
+                    kept_as,
+                    update,
+                    left: Vec::new(),
+                }
             }
             CommitterRequest::CutWorktree { from } => {
                 let files = self.commits[from].clone();

@@ -90,7 +90,8 @@ pub(super) fn solo_deadline(state: &State, task: &Task) -> Option<Time> {
 pub(super) fn exchange_deadline(state: &State, task: &Task) -> Option<Time> {
     let request = request_under_way(task).filter(|open| open.effect.call().is_some())?;
     let exchange = state.exchanges.get(&task.assignment.exchange)?;
-    if exchange.streak.turns.is_empty() {
+    // The wait for a provider that is down is nobody's spin.
+    if exchange.streak.turns.is_empty() || task.prompting.failed_calls > 0 {
         return None;
     }
     Some(

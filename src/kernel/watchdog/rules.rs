@@ -106,6 +106,17 @@ fn out_of_leeway(state: &State, task: &Task, exchange: &Exchange) -> Option<Brea
             ),
         });
     }
+    let token_limit = allowance(exchange, state.settings.watchdog.max_tokens);
+    if task.is_about_to_call() && streak.tokens >= token_limit {
+        return Some(Breach {
+            rule: Rule::ExchangeTokens,
+            evidence: format!(
+                "{} tokens in {} brought no progress",
+                streak.tokens,
+                all_turns(streak)
+            ),
+        });
+    }
     (task.is_about_to_call() && leeway.turns == 0).then(|| Breach {
         rule: Rule::ExchangeTurns,
         evidence: format!("{} brought no progress", all_turns(streak)),

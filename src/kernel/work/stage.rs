@@ -94,7 +94,7 @@ impl Work for Stage {
 
     fn judge(&self, state: &State, task: &Task) -> Judgment {
         if task.turn.has_news() {
-            return Judgment::report_back();
+            return check_blind_edits(state, task).unwrap_or_else(Judgment::report_back);
         }
         if task.deliveries.verdict == Some(QaVerdict::Revise) && task.agent() == AgentName::qa() {
             return Judgment::fail(FailureReason::Veto, state.blackboard.remarks_of(task));
@@ -103,12 +103,7 @@ impl Work for Stage {
             return Judgment::fail(FailureReason::Dropped, "it left the workflow");
         };
         if is_checked_by_gate(state, task, stage) {
-            let check = if state.proves() {
-                evidence::check_stage(state, task)
-            } else {
-                gate::check(state, task, TestFloor::Baseline)
-            };
-            return match check {
+            return match check_by_gate(state, task) {
                 Check::Needed(judgment) => judgment,
                 Check::Passed(proof) => accept_with_outputs(state, task, stage, proof),
                 Check::Failed(why) => Judgment::object(why),
@@ -154,6 +149,33 @@ impl Work for Stage {
     fn rests_on_undone_work(&self, state: &State, task: &Task) -> bool {
         let stage = state.stages.get(&task.id().stage);
         stage.is_some_and(StageState::has_unmet_dependencies)
+    }
+}
+
+/// Otherwise a command in each turn, such as `true`, would keep the work from ever being checked,
+/// and the watchdog from seeing it fail in the same way.
+fn check_blind_edits(state: &State, task: &Task) -> Option<Judgment> {
+    let stage = state.stages.get(&task.id().stage)?;
+    if !state.exchanges.is_editing_blind(task) {
+        return None;
+    }
+    if is_checked_by_gate(state, task, stage) {
+        return match check_by_gate(state, task) {
+            Check::Needed(judgment) => Some(judgment),
+            Check::Passed(_) | Check::Failed(_) => None,
+        };
+    }
+    let validation = stage.spec.validation.as_ref()?;
+    let has_run = |kind| task.turn.commands(kind).any(|run| run.line == *validation);
+    let is_checked = has_run(CommandKind::Validation) || has_run(CommandKind::Work);
+    (!is_checked).then(|| Judgment::Check(CommandKind::Validation, validation.clone()))
+}
+
+fn check_by_gate(state: &State, task: &Task) -> Check {
+    if state.proves() {
+        evidence::check_stage(state, task)
+    } else {
+        gate::check(state, task, TestFloor::Baseline)
     }
 }
 

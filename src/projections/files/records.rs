@@ -5,12 +5,15 @@ use serde_json::json;
 use super::update::{FileOp, Update};
 use crate::events::{
     Action, ApplierOutcome, ApplierRequest, Block, Call, CallOutcome, Change, CommitterRequest,
-    Effect, Event, Outcome,
+    Effect, Event, Outcome, RulesVersion,
 };
 use crate::kernel::{Experiment, OpenRequest, Posting, State};
 use crate::projections::tracker::TaskRecord;
 use crate::projections::words;
 use crate::text::headline;
+
+/// The log has every version of a larger file, in far less room.
+const MAX_BACKUP_BYTES: usize = 256 << 10;
 
 /// The records that the event gives rise to. `record` is that of its task.
 pub fn of(event: &Event, state: &State, record: Option<&TaskRecord>) -> Vec<Update> {
@@ -130,13 +133,20 @@ fn response(
 fn backups(changes: &[Change], record: &TaskRecord, state: &State) -> Vec<Update> {
     let agent = record.agent().map_or("harness", |agent| agent);
     let backup = |change: &Change| {
+        let before = change.before.as_ref()?;
+        // With the file's own ending, a test runner would collect it.
+        let ending = match state.rules {
+            RulesVersion::FIRST => "",
+            _ if before.content.len() > MAX_BACKUP_BYTES => return None,
+            _ => ".bak",
+        };
         let path = format!(
-            "backups/{}-{:06}-{agent}/{}",
+            "backups/{}-{:06}-{agent}/{}{ending}",
             state.run, state.seq, change.path
         );
         Some(Update {
             path,
-            action: FileOp::Put(change.before.as_ref()?.content.clone()),
+            action: FileOp::Put(before.content.clone()),
         })
     };
     changes.iter().filter_map(backup).collect()

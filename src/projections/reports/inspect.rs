@@ -83,6 +83,7 @@ fn of_request(effect: &Effect) -> Vec<Attachment> {
     match effect {
         Effect::Call(call) => text("prompt", &words::transcript(&call.prompt)),
         Effect::Applier(ApplierRequest::Write { changes, .. }) => changed(changes),
+        Effect::Applier(ApplierRequest::Apply(step)) => changed(&step.changes),
         Effect::Committer(request) => match request {
             CommitterRequest::Commit { changes, .. } | CommitterRequest::Land { changes, .. } => {
                 changed(changes)
@@ -113,7 +114,9 @@ fn from_applier(outcome: &ApplierOutcome, request: Option<&Effect>) -> Vec<Attac
     match outcome {
         ApplierOutcome::Saw { text: seen, .. } => text("result", seen),
         ApplierOutcome::Rejected { reason, .. } => text("reason", reason),
-        ApplierOutcome::Planned(changes) => changed(changes),
+        ApplierOutcome::Planned(changes) | ApplierOutcome::PlannedWithSide { changes, .. } => {
+            changed(changes)
+        }
         ApplierOutcome::Written => request.map(of_request).unwrap_or_default(),
         ApplierOutcome::Ran(report) if let Some(command) = request.and_then(Effect::command) => {
             command_run(command, report)

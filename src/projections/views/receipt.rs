@@ -378,5 +378,8 @@ fn limits(state: &State) -> Vec<Text> {
             "A program with tools of its own could have read the held-back checks under .clk.",
         );
     }
+    if proof.has_altered_dependencies {
+        limits.push("An agent's command changed an installed package, which checks use and no commit holds. Run `clk verify` after a fresh install.");
+    }
     limits.into_iter().map(Text::from).collect()
 }

@@ -3,8 +3,6 @@
 mod nearest;
 mod replace;
 
-use std::collections::BTreeSet;
-
 use self::replace::replace;
 use super::lines::{line_ending, split_bom};
 use crate::events::FileEdit;
@@ -15,16 +13,18 @@ use crate::text::headline;
 /// The error is the rejection, in words for the agent.
 pub fn apply(current: Option<&[u8]>, edit: &FileEdit) -> Result<Option<Vec<u8>>, String> {
     let content = match (edit, current) {
-        (FileEdit::Write(text) | FileEdit::Append(text), None) => text.as_bytes().to_vec(),
-        (FileEdit::Write(text), Some(current)) => {
-            overwrite(&String::from_utf8_lossy(current), text)?.into_bytes()
+        (FileEdit::Write(text), current) => overwrite(as_utf8(current)?, text)?.into_bytes(),
+        (FileEdit::Append(text), current) => append(as_utf8(current)?, text)?.into_bytes(),
+        (FileEdit::Replace { old, new }, Some(_)) => {
+            if let Some(line) = new_placeholder(old, new) {
+                return Err(format!(
+                    "`{line}` stands in for code, but NEW replaces all of OLD: write that code out, \
+                     or make OLD smaller."
+                ));
+            }
+            replace(as_utf8(current)?, old, new)?.into_bytes()
         }
-        (FileEdit::Append(text), Some(current)) => append(current, text),
-        (FileEdit::Replace { old, new }, Some(current)) => {
-            let text = str::from_utf8(current)
-                .map_err(|_| "The file is not UTF-8 text, so it cannot be edited.")?;
-            replace(text, old, new)?.into_bytes()
-        }
+        (FileEdit::Move { .. }, _) => return Err("A move changes no content.".into()),
         (FileEdit::Replace { .. }, None) => {
             return Err("The file does not exist: check the path, or use write.".into());
         }
@@ -36,17 +36,33 @@ pub fn apply(current: Option<&[u8]>, edit: &FileEdit) -> Result<Option<Vec<u8>>,
     Ok(Some(content))
 }
 
+/// No encoding is guessed: text of another kind, beside or in place of its bytes, would damage it.
+fn as_utf8(current: Option<&[u8]>) -> Result<&str, String> {
+    let text = str::from_utf8(current.unwrap_or_default()).ok();
+    text.filter(|text| !text.contains('\0')).ok_or_else(|| {
+        "The file is not UTF-8 text, so write, edit and append would damage it. Change it with a \
+         command that keeps its encoding, or give up and say so."
+            .into()
+    })
+}
+
+/// The first line of `new` that only stands for code, unless `old` has that line too.
+fn new_placeholder(old: &str, new: &str) -> Option<String> {
+    let mut placeholders = new
+        .lines()
+        .map(str::trim)
+        .filter(|line| is_placeholder(line));
+    let line = placeholders.find(|line| !old.lines().any(|old| old.trim() == *line))?;
+    Some(headline(line, 120))
+}
+
 fn overwrite(current: &str, text: &str) -> Result<String, String> {
     let (bom, current) = split_bom(current);
-    let current_lines: BTreeSet<_> = current.lines().map(str::trim).collect();
-    for line in text.lines().map(str::trim) {
-        if is_placeholder(line) && !current_lines.contains(line) {
-            return Err(format!(
-                "`{}` stands in for code, but write replaces the whole file: send all of it, or \
-                 use edit.",
-                headline(line, 120)
-            ));
-        }
+    if let Some(line) = new_placeholder(current, text) {
+        return Err(format!(
+            "`{line}` stands in for code, but write replaces the whole file: send all of it, or \
+             use edit."
+        ));
     }
     // The file must not end up with two marks.
     let text = text.strip_prefix(bom).unwrap_or(text);
@@ -72,18 +88,22 @@ fn is_placeholder(line: &str) -> bool {
     comment.is_match(line) && omission.is_match(line)
 }
 
-/// The text begins on a line of its own. The bytes that are there need not be UTF-8.
-fn append(current: &[u8], text: &str) -> Vec<u8> {
-    let current_text = String::from_utf8_lossy(current);
-    let (_, current_text) = split_bom(&current_text);
-    let ending = line_ending(current_text);
-    let mut content = current.to_vec();
-    let last_line_is_open = !current_text.is_empty() && !current_text.ends_with('\n');
-    if last_line_is_open && !text.is_empty() {
-        content.extend_from_slice(ending.as_bytes());
+/// The text begins on a line of its own.
+fn append(current: &str, text: &str) -> Result<String, String> {
+    if let Some(line) = new_placeholder(current, text) {
+        return Err(format!(
+            "`{line}` stands in for code: send only what is to be added."
+        ));
     }
-    content.extend_from_slice(text.replace('\n', ending).as_bytes());
-    content
+    let (_, lines) = split_bom(current);
+    let ending = line_ending(lines);
+    let last_line_is_open = !lines.is_empty() && !lines.ends_with('\n');
+    let gap = if last_line_is_open && !text.is_empty() {
+        ending
+    } else {
+        ""
+    };
+    Ok(format!("{current}{gap}{}", text.replace('\n', ending)))
 }
 
 #[cfg(test)]

@@ -47,6 +47,18 @@ impl<'a> Body<'a> {
         lines.unwrap_or_else(|| self.dedented()).join("\n")
     }
 
+    /// Those that [`Self::text`] leaves out. In an append they set the text apart.
+    pub fn leading_blank_lines(&self, syntax: Syntax) -> String {
+        if self.verbatim || !is_blank(self.inline) {
+            return String::new();
+        }
+        let mut lines = self.lines.iter();
+        if self.is_fenced(syntax) {
+            lines.find(|line| !is_blank(line));
+        }
+        "\n".repeat(lines.take_while(|line| is_blank(line)).count())
+    }
+
     pub fn is_fenced(&self, syntax: Syntax) -> bool {
         self.inside_fence(syntax).is_some()
     }

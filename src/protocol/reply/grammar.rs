@@ -15,6 +15,7 @@ pub enum BlockKind {
     Append,
     Edit,
     Delete,
+    Move,
     Run,
     Read,
     Search,
@@ -32,7 +33,7 @@ pub enum BlockKind {
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, strum::Display, strum::EnumString)]
 #[strum(serialize_all = "UPPERCASE")]
 pub enum Field {
-    #[strum(to_string = "PATH", serialize = "FILE")]
+    #[strum(to_string = "PATH", serialize = "FILE", serialize = "FROM")]
     Path,
     #[strum(to_string = "CONTENT", serialize = "CONTENTS")]
     Content,
@@ -88,6 +89,7 @@ impl BlockKind {
             Self::Write | Self::Append => &[Path, Content],
             Self::Edit => &[Path, Old, New],
             Self::Delete | Self::Read => &[Path],
+            Self::Move => &[Path, To],
             Self::Run => &[Cmd],
             Self::Search => &[Pattern],
             Self::Workflow => &[Yaml],
@@ -99,7 +101,9 @@ impl BlockKind {
     fn optional_fields(self) -> &'static [Field] {
         use Field::*;
         match self {
-            Self::Write | Self::Append | Self::Edit | Self::Delete | Self::Brief => &[],
+            Self::Write | Self::Append | Self::Edit | Self::Delete | Self::Move | Self::Brief => {
+                &[]
+            }
             Self::Run | Self::Done | Self::Blocked => &[Reason],
             Self::Read => &[Lines],
             Self::Search => &[Path],
@@ -132,7 +136,13 @@ impl BlockKind {
     pub fn holds_text(self) -> bool {
         !matches!(
             self,
-            Self::Delete | Self::Run | Self::Read | Self::Search | Self::Done | Self::Blocked
+            Self::Delete
+                | Self::Move
+                | Self::Run
+                | Self::Read
+                | Self::Search
+                | Self::Done
+                | Self::Blocked
         )
     }
 

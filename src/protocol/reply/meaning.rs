@@ -1,8 +1,9 @@
 //! Turns a block's fields into a typed block, or into a sentence that tells the model what to fix.
 
-use super::body::Syntax;
+use super::body::{Body, Syntax};
 use super::grammar::{BlockKind, Field};
 use super::marker::{unquoted, without_backticks};
+use super::patches;
 use super::raw::RawBlock;
 use crate::events::{
     Action, Block, FileAction, FileEdit, PostDraft, ProviderName, RoleProposal, Text,
@@ -26,18 +27,21 @@ impl RawBlock<'_> {
     }
 
     /// The error is the fault, in words for the model.
-    pub fn interpret(&self) -> Result<Block, String> {
+    pub fn interpret(&self) -> Result<Vec<Block>, String> {
         for field in self.kind.required_fields() {
             if !self.fields.contains_key(field) {
                 return Err(self.lacks(*field));
             }
         }
         let reason = || self.text(Field::Reason, Syntax::Plain).unwrap_or_default();
-        Ok(match self.kind {
-            BlockKind::Write => self.file_action(FileEdit::Write(self.content()))?,
-            BlockKind::Append => self.file_action(FileEdit::Append(self.content()))?,
-            BlockKind::Edit => self.file_action(self.replacement())?,
+        let block = match self.kind {
+            BlockKind::Write | BlockKind::Append => return self.content_actions(),
+            BlockKind::Edit => return self.replacements(),
             BlockKind::Delete => self.file_action(FileEdit::Delete)?,
+            BlockKind::Move => {
+                let to = self.required_value(Field::To)?;
+                self.file_action(FileEdit::Move { to })?
+            }
             BlockKind::Run => Block::Action(Action::Run {
                 command: self.command()?,
             }),
@@ -66,7 +70,59 @@ impl RawBlock<'_> {
             }
             BlockKind::Brief => Block::Brief(self.required_text(Field::Body, Syntax::Plain)?),
             BlockKind::Post => Block::Post(self.post()?),
-        })
+        };
+        Ok(vec![block])
+    }
+
+    fn content_actions(&self) -> Result<Vec<Block>, String> {
+        let body = &self.fields[&Field::Content];
+        let content = self.content();
+        let path = self.required_value(Field::Path)?;
+        let edit = match patches::read(&path, &content).filter(|_| !body.verbatim) {
+            Some(Ok(actions)) => {
+                return Ok(actions
+                    .into_iter()
+                    .map(Action::File)
+                    .map(Block::Action)
+                    .collect());
+            }
+            Some(Err(what)) => return Err(self.holds(what)),
+            None if self.kind == BlockKind::Write => FileEdit::Write(content),
+            None if content.is_empty() => FileEdit::Append(content),
+            None => FileEdit::Append(
+                format!("{}{content}", body.leading_blank_lines(self.file_syntax())).into(),
+            ),
+        };
+        Ok(vec![self.file_action(edit)?])
+    }
+
+    fn replacements(&self) -> Result<Vec<Block>, String> {
+        let earlier = self.earlier_pairs.iter().map(|(old, new)| (old, new));
+        let last = (&self.fields[&Field::Old], &self.fields[&Field::New]);
+        let path = self.required_value(Field::Path)?;
+        let mut blocks = Vec::new();
+        for (old, new) in earlier.chain([last]) {
+            let is_patch =
+                |body: &Body| patches::read(&path, &body.text(self.file_syntax())).is_some();
+            let names_a_file = |line: &&str| line.trim_start().starts_with("PATH:");
+            if !new.verbatim && is_patch(new) && !is_patch(old) {
+                return Err(self.holds("a patch in NEW"));
+            }
+            if !self.earlier_pairs.is_empty() && !new.verbatim && new.lines.iter().any(names_a_file)
+            {
+                return Err(self.holds("edits of several files"));
+            }
+            blocks.push(self.file_action(self.replacement(old, new))?);
+        }
+        Ok(blocks)
+    }
+
+    fn holds(&self, what: &str) -> String {
+        format!(
+            "{} holds {what}: send each change as an `ACTION: edit` with PATH, OLD and NEW. If that \
+             is really the file's text, open it with `<<EOF` and close it with a line `EOF`.",
+            self.label()
+        )
     }
 
     fn file_action(&self, edit: FileEdit) -> Result<Block, String> {
@@ -89,9 +145,7 @@ impl RawBlock<'_> {
         text.into()
     }
 
-    fn replacement(&self) -> FileEdit {
-        let old = &self.fields[&Field::Old];
-        let new = &self.fields[&Field::New];
+    fn replacement(&self, old: &Body, new: &Body) -> FileEdit {
         let syntax = self.file_syntax();
         // A model that fences its fields fences both, so a fence round `NEW` alone is meant.
         let keeps_fence = syntax == Syntax::Markdown && !old.is_fenced(syntax);

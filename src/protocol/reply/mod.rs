@@ -11,6 +11,7 @@ mod marker;
 mod meaning;
 mod one_line;
 mod parser;
+mod patches;
 mod raw;
 mod reader;
 mod reasoning;
@@ -19,3 +20,4 @@ mod tests;
 
 pub use self::one_line::{split_check, split_id, split_path};
 pub use self::parser::{Parsed, parse};
+pub use self::patches::is_shown_in as shows_a_patch;

@@ -204,7 +204,7 @@ impl<'a> Parser<'a> {
             Some(fault) => Err(fault),
         };
         match result {
-            Ok(block) => self.blocks.push(block),
+            Ok(blocks) => self.blocks.extend(blocks),
             Err(fault) => self.faults.push(fault),
         }
         self.last_text_block = kind.holds_text().then_some(TextBlock {

@@ -28,6 +28,8 @@ pub struct RawBlock<'a> {
     pub kind: BlockKind,
     pub header: Marker<'a>,
     pub fields: BTreeMap<Field, Body<'a>>,
+    /// An edit's pairs of OLD and NEW before the last, which is in `fields`.
+    pub earlier_pairs: Vec<(Body<'a>, Body<'a>)>,
     pub end: BlockEnd<'a>,
     /// The index of the first line with a `</think>` that nothing in the block opened.
     pub stray_think_end: Option<usize>,

@@ -29,6 +29,7 @@ pub fn read_block<'a>(
             kind,
             header,
             fields: BTreeMap::new(),
+            earlier_pairs: Vec::new(),
             end: BlockEnd::EndOfReply,
             stray_think_end: None,
         },
@@ -113,6 +114,11 @@ impl<'a> Reader<'a, '_> {
                     return self.end_before_this_line();
                 }
                 self.note_example(other, &marker);
+            } else if self.starts_another_pair(&marker) {
+                let fields = &mut self.block.fields;
+                let pair = fields.remove(&Field::Old).zip(fields.remove(&Field::New));
+                self.block.earlier_pairs.extend(pair);
+                return self.start_field(Field::Old, marker);
             } else if let Some(field) = kind.field(&marker)
                 && self.starts_field(field, &marker)
             {
@@ -172,6 +178,19 @@ impl<'a> Reader<'a, '_> {
     /// A model that writes a header in capitals writes its other markers so too.
     fn is_capitalised_enough(&self, marker: &Marker) -> bool {
         marker.in_capitals || !self.block.header.in_capitals
+    }
+
+    /// Whether `marker` is an edit's second `OLD`, and not a line of its first `NEW`.
+    fn starts_another_pair(&self, marker: &Marker) -> bool {
+        let block = &self.block;
+        let Some(new) = block.fields.get(&Field::New) else {
+            return false;
+        };
+        let is_like_the_first = marker.indent <= new.indent && self.is_capitalised_enough(marker);
+        block.kind.field(marker) == Some(Field::Old)
+            && block.fields.contains_key(&Field::Old)
+            && is_like_the_first
+            && self.example.is_none()
     }
 
     /// Whether `marker`, which has the name of `field`, starts that field and is not just text.

@@ -170,7 +170,7 @@ fn proposals_posts_and_signals() {
 fn a_fault_says_what_to_fix() {
     for (text, finish, expected) in [
         (
-            "ACTION: move\nPATH: a\nEND_ACTION",
+            "ACTION: copy\nPATH: a\nEND_ACTION",
             Finish::Complete,
             "use one of write",
         ),

@@ -35,6 +35,17 @@ impl Repo {
         stamp: &Stamp,
         known: &CommitId,
     ) -> Result<BranchUpdate> {
+        self.beside_owner(|| self.try_to_commit(message, changes, stamp, known))?;
+        self.update_since(Some(known), stamp)
+    }
+
+    fn try_to_commit(
+        &self,
+        message: &str,
+        changes: &[Change],
+        stamp: &Stamp,
+        known: &CommitId,
+    ) -> Result<()> {
         let head = self.head_commit()?;
         let tree = head.tree()?;
         let is_ignored = |change: &Change| {
@@ -46,20 +57,28 @@ impl Repo {
             .filter(|change| !is_ignored(change))
             .collect();
 
-        let mut update = self.update_since(Some(known), stamp)?;
-        if update.commits.is_empty() {
-            let plan = self.plan_commits(&tree, &changes, known)?;
-            let mut tip = head.id();
+        let paths: Vec<_> = changes.iter().map(|change| &change.path).collect();
+        let made = self.update_since(Some(known), stamp)?.commits;
+        if made.iter().any(|commit| commit.work_of == Authorship::Run) {
+            return self.write_index(&tree, &paths);
+        }
+
+        let plan = self.plan_commits(&tree, &changes, known)?;
+        let mut published = head.id();
+        let mut tip = published;
+        if made.is_empty() {
             for (edits, state) in [(&plan.staged, "staged"), (&plan.uncommitted, "uncommitted")] {
                 let message = format!("[owner] Save {state} work before an agent changes it");
                 tip = self.create_commit(Some(tip), edits, &message, stamp, Authorship::Owner)?;
             }
-            tip = self.create_commit(Some(tip), &plan.work, message, stamp, Authorship::Run)?;
-            self.move_branch(head.id(), tip, "commit")?;
-            update = self.update_since(Some(known), stamp)?;
         }
-        self.sync_index(changes.iter().map(|change| &change.path))?;
-        Ok(update)
+        // The index is about to forget these versions.
+        if !plan.staged.is_empty() {
+            self.move_branch(published, tip, "commit")?;
+            published = tip;
+        }
+        tip = self.create_commit(Some(tip), &plan.work, message, stamp, Authorship::Run)?;
+        self.publish(published, tip, &paths, "commit")
     }
 
     fn plan_commits<'a>(

@@ -12,7 +12,7 @@ use super::generated::is_generated;
 use super::objects::file_in;
 use super::repo::Repo;
 use crate::events::{CommitId, File, RelPath, RepoBaseline};
-use crate::workspace::files;
+use crate::workspace::{files, items};
 
 const DEPENDENCY_FOLDERS: [&str; 4] = ["node_modules", ".venv", "venv", "vendor"];
 /// What was built from one tree must not stand in for another's, so a copy never shares these.
@@ -69,7 +69,10 @@ impl Repo {
             match file {
                 Some(file) => {
                     // The commit may have a file where the base had a folder, or the reverse.
-                    wanted.retain(|other, _| !is_inside(path, other) && !is_inside(other, path));
+                    if !wanted.contains_key(path) {
+                        wanted
+                            .retain(|other, _| !is_inside(path, other) && !is_inside(other, path));
+                    }
                     wanted.insert(path, Some(file))
                 }
                 None => wanted.remove(path),
@@ -146,7 +149,11 @@ impl Repo {
 
     /// For a sandbox that cannot show `shared` inside the copy.
     pub fn link_into(&self, copy: &Path, shared: &[PathBuf]) -> Result<()> {
-        for path in shared {
+        for path in shared
+            .iter()
+            .map(PathBuf::as_path)
+            .chain([Path::new(".git")])
+        {
             symlink(self.root.join(path), copy.join(path))?;
         }
         Ok(())
@@ -182,7 +189,7 @@ fn remove_strays(
         if next.is_some_and(|(next, _)| next.starts_with(&*inner)) {
             remove_strays(copy, &inner, wanted)?;
         } else if !is_cache(&entry.path()) || wanted.contains_key(&path) {
-            files::remove_folder(&entry.path())?;
+            items::remove(&entry.path())?;
         }
     }
     Ok(())

@@ -1,5 +1,6 @@
 //! What tools generate and nobody means to commit, whether or not a `.gitignore` says so.
 
+use std::borrow::Cow;
 use std::path::Path;
 
 use crate::events::RelPath;
@@ -24,6 +25,66 @@ const RULES: [&str; 16] = [
     ".env.local",
     files::TEMPORARY,
 ];
+
+/// Tools that leave one of these in a folder can make all of it again.
+const FOLDER_MARKS: [&str; 3] = ["CACHEDIR.TAG", "CMakeCache.txt", "pyvenv.cfg"];
+
+/// What these names stand for is a build's output, if git ignores them.
+const BUILD_NAMES: [&str; 13] = [
+    "target",
+    "build",
+    "dist",
+    "obj",
+    ".next",
+    ".nuxt",
+    ".svelte-kit",
+    ".gradle",
+    ".cache",
+    ".parcel-cache",
+    ".turbo",
+    "coverage",
+    "htmlcov",
+];
+const BUILD_ENDINGS: [&str; 3] = [".o", ".class", ".tsbuildinfo"];
+
+/// What a test run writes beside its results, and belongs in the commit all the same.
+const LOCK_FILES: [&str; 8] = [
+    "Cargo.lock",
+    "package-lock.json",
+    "pnpm-lock.yaml",
+    "yarn.lock",
+    "go.sum",
+    "uv.lock",
+    "poetry.lock",
+    "Gemfile.lock",
+];
+
+pub fn is_lock_file(path: &RelPath) -> bool {
+    LOCK_FILES.contains(&path.file_name())
+}
+
+/// Whether an item that is not committed is a tool's, and no loss. `has` looks for a name in it.
+pub fn can_be_made_again(path: &Path, is_ignored: bool, has: impl Fn(&str) -> bool) -> bool {
+    let name = path.file_name().unwrap_or_default().to_string_lossy();
+    // The rules keep a file of keys out of commits, but only its owner can write it.
+    let is_by_rule = is_generated(&name, path.iter().count()) && !name.starts_with(".env");
+    let is_build =
+        BUILD_NAMES.contains(&&*name) || BUILD_ENDINGS.iter().any(|end| name.ends_with(end));
+    is_by_rule || (is_ignored && is_build) || FOLDER_MARKS.iter().any(|mark| has(mark))
+}
+
+/// Whether the path is in an installed package, and is no cache of one.
+pub fn is_installed(path: &Path) -> bool {
+    let names: Vec<_> = path.iter().map(|name| name.to_string_lossy()).collect();
+    let holds_packages = |name: &Cow<str>| name == "node_modules" || name == "site-packages";
+    let is_cache =
+        |name: &Cow<str>| name == "__pycache__" || (name.starts_with('.') && name != ".pnpm");
+    let inside = names
+        .iter()
+        .position(holds_packages)
+        .map(|at| &names[at + 1..]);
+    inside.is_some_and(|inside| !inside.is_empty() && !inside.iter().any(is_cache))
+}
 
 /// The rules as the text of an ignore file.
 pub fn ignore_file() -> String {

@@ -5,10 +5,10 @@ use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
 use anyhow::{Context, Result};
-use git2::{Index, IndexEntry, IndexTime, Oid};
+use git2::{Index, IndexEntry, IndexTime, Oid, Tree};
 
 use super::objects::{TreeFile, blob_id, file_in, git_mode};
-use super::repo::{Repo, retry_while_locked};
+use super::repo::Repo;
 use crate::events::RelPath;
 use crate::workspace::files;
 
@@ -25,15 +25,20 @@ impl Repo {
         &self,
         paths: impl IntoIterator<Item = &'a RelPath>,
     ) -> Result<()> {
-        let tree = self.head_tree()?;
+        let paths = Vec::from_iter(paths);
+        self.beside_owner(|| self.write_index(&self.head_tree()?, &paths))
+    }
+
+    /// Makes the index say of these paths what `tree` says.
+    pub(super) fn write_index(&self, tree: &Tree, paths: &[&RelPath]) -> Result<()> {
         let mut index = self.fresh_index()?;
-        for path in paths {
-            match file_in(&tree, path) {
+        for &path in paths {
+            match file_in(tree, path) {
                 Some(file) => index.add(&self.index_entry(path, file))?,
                 None => index.remove_path(Path::new(&**path))?,
             }
         }
-        retry_while_locked(|| index.write()).context("cannot update git's index")
+        index.write().context("cannot update git's index")
     }
 
     fn index_entry(&self, path: &RelPath, file: TreeFile) -> IndexEntry {

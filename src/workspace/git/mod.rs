@@ -3,8 +3,9 @@
 //! [`Repo`] is defined in `repo`, and the other files each add the methods for one job.
 
 mod commit;
+mod contention;
 mod export;
-mod generated;
+pub mod generated;
 mod index;
 mod objects;
 mod preflight;
@@ -20,8 +21,9 @@ mod worktree;
 
 pub use self::export::{Export, clear_copy};
 pub use self::generated::list_files;
-pub use self::preflight::preflight;
+pub use self::preflight::{preflight, second_repository};
 pub use self::refs::run_branch;
 pub use self::repo::Repo;
 pub use self::stamp::Stamp;
+pub use self::status::MAX_SCAN_BYTES;
 pub use self::worktree::Worktree;

@@ -133,10 +133,25 @@ impl Repo {
             writer.write_all(&file.content)?;
             writer.commit()?
         };
-        Ok(Some(TreeFile {
-            blob,
-            mode: file.mode,
-        }))
+        let mode = self.mode_to_store(path, file);
+        Ok(Some(TreeFile { blob, mode }))
+    }
+
+    /// Under `core.fileMode=false` every file may look executable, and HEAD knows better.
+    fn mode_to_store(&self, path: &RelPath, file: &File) -> FileMode {
+        let setting = self
+            .git
+            .config()
+            .and_then(|config| config.get_bool("core.fileMode"));
+        if setting.unwrap_or(true) || file.mode == FileMode::Symlink {
+            return file.mode;
+        }
+        let committed = self.head_tree().ok().and_then(|tree| file_in(&tree, path));
+        match committed.map(|committed| committed.mode) {
+            Some(mode @ (FileMode::Regular | FileMode::Executable)) => mode,
+            _ if file.content.starts_with(b"#!/") => file.mode,
+            _ => FileMode::Regular,
+        }
     }
 
     /// The reverse of [`Self::store`]: a committed file as a checkout writes it.

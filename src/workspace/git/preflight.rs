@@ -7,10 +7,11 @@ use anyhow::Result;
 use git2::RepositoryState;
 
 use super::generated::list_files;
-use super::repo::Repo;
+use super::repo::{Repo, unreadable};
 use crate::error::usage;
 use crate::events::settings::Branching;
 use crate::workspace::files;
+use crate::workspace::paths::enclosing_repository;
 
 /// A folder that has no commits and more than this is probably not the project that its owner
 /// meant.
@@ -21,13 +22,30 @@ const MAX_FIRST_COMMIT_BYTES: u64 = 256 << 20;
 pub fn preflight(root: &Path, branching: Branching) -> Result<Vec<String>> {
     let Some(repo) = Repo::existing(root)?.filter(|repo| repo.head().is_ok()) else {
         require_small_first_commit(root)?;
-        return Ok(Vec::new());
+        return Ok(Vec::from_iter(second_repository(root)));
     };
+    repo.git.index().map_err(|error| unreadable(root, &error))?;
     require_nothing_in_progress(&repo)?;
     if branching == Branching::Current {
         require_usable_branch(&repo)?;
     }
     notices(&repo)
+}
+
+/// What to say before a repository is made in `root`, if another one holds that folder.
+pub fn second_repository(root: &Path) -> Option<String> {
+    let top = enclosing_repository(root).filter(|top| *top != root)?;
+    let is_ignored = Repo::open(top).is_ok_and(|repo| {
+        root.strip_prefix(top)
+            .is_ok_and(|folder| repo.is_ignored(folder, true))
+    });
+    (!is_ignored).then(|| {
+        format!(
+            "this folder is inside the repository at {}, and gets a second one of its own; to work \
+             in the first, remove .git and .clk here and pass --in-repo",
+            top.display()
+        )
+    })
 }
 
 fn require_small_first_commit(root: &Path) -> Result<()> {

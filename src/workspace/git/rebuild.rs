@@ -82,12 +82,15 @@ impl<'a> Rebuild<'a> {
             Effect::Committer(CommitterRequest::Land { changes, .. }) => {
                 PendingRequest::Write(changes.clone())
             }
-            Effect::Committer(CommitterRequest::Revert { commits, changes }) => {
-                PendingRequest::Revert {
-                    changes: changes.clone(),
-                    last_commit: commits.last().cloned(),
-                }
+            Effect::Applier(ApplierRequest::Apply(transition)) => {
+                PendingRequest::Write(transition.changes.clone())
             }
+            Effect::Committer(CommitterRequest::Revert {
+                commits, changes, ..
+            }) => PendingRequest::Revert {
+                changes: changes.clone(),
+                last_commit: commits.last().cloned(),
+            },
             _ => return,
         };
         self.logged.pending.insert(id.clone(), request);
@@ -97,7 +100,7 @@ impl<'a> Rebuild<'a> {
         match (self.logged.pending.remove(id), outcome) {
             (
                 Some(PendingRequest::Write(changes)),
-                Outcome::Applier(ApplierOutcome::Written)
+                Outcome::Applier(ApplierOutcome::Written | ApplierOutcome::Applied { .. })
                 | Outcome::Committer(CommitterOutcome::Committed(_)),
             ) => self.logged.note_written(changes, at),
             (
@@ -113,7 +116,9 @@ impl<'a> Rebuild<'a> {
                     self.repo.force_ref(name, self.obtain(&last)?)?;
                 }
             }
-            (_, Outcome::Applier(ApplierOutcome::Ran(report))) if self.works_in_project(id) => {
+            (_, Outcome::Applier(ApplierOutcome::Ran(report)))
+                if self.works_in_project(id) && !report.is_in_view =>
+            {
                 self.logged.note_written(report.changes.clone(), at);
             }
             (_, Outcome::Committer(CommitterOutcome::WorktreeRemoved { kept_as })) => {

@@ -7,9 +7,9 @@ use anyhow::{Context, Result};
 use git2::Oid;
 use git2::build::CheckoutBuilder;
 
-use super::repo::{Repo, oid, retry_while_locked};
+use super::repo::{Repo, oid};
 use super::stamp::Stamp;
-use crate::events::{CommitId, RefName, RunId, Time};
+use crate::events::{CommitId, RefName, RelPath, RunId, Time};
 use crate::faults;
 use crate::workspace::files;
 
@@ -19,13 +19,21 @@ pub fn run_branch(run: &RunId) -> RefName {
 }
 
 impl Repo {
+    /// Makes `to` the head. The index goes first: with the branch ahead of it, a commit of the
+    /// owner's would take the change back.
+    pub(super) fn publish(&self, from: Oid, to: Oid, paths: &[&RelPath], why: &str) -> Result<()> {
+        faults::point("commit made")?;
+        self.write_index(&self.git.find_commit(to)?.tree()?, paths)?;
+        faults::point("index written")?;
+        self.move_branch(from, to, why)
+    }
+
     /// Moves the branch that is checked out. Fails if someone else has moved it since `from`.
     pub(super) fn move_branch(&self, from: Oid, to: Oid, why: &str) -> Result<()> {
-        faults::point("commit made")?;
         if from != to {
             let branch = self.branch()?.context("HEAD is detached")?;
             let why = format!("clk: {why}");
-            retry_while_locked(|| self.git.reference_matching(&branch, to, true, from, &why))?;
+            self.git.reference_matching(&branch, to, true, from, &why)?;
         }
         faults::point("branch moved")?;
         Ok(())

@@ -1,16 +1,14 @@
 //! Opening a repository, and the basic questions about it.
 
 use std::path::{Path, PathBuf};
-use std::thread;
-use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
-use git2::{
-    AttrCheckFlags, AttrValue, ErrorCode, ObjectType, Oid, Repository, RepositoryOpenFlags, Tree,
-};
+use git2::{AttrCheckFlags, AttrValue, ObjectType, Oid, Repository, RepositoryOpenFlags, Tree};
 
 use super::generated;
+use crate::error::usage;
 use crate::events::{Change, CommitId, File, REDACTION_MARK, RefName, RelPath};
+use crate::workspace::items;
 use crate::workspace::secrets::Secrets;
 
 /// A working tree with its repository: the project's, or a worktree.
@@ -23,7 +21,7 @@ impl Repo {
     /// A repository that merely encloses `root` is not found.
     pub fn open(root: &Path) -> Result<Self> {
         let git = Repository::open_ext(root, RepositoryOpenFlags::NO_SEARCH, [""; 0])
-            .with_context(|| format!("cannot open the repository in {}", root.display()))?;
+            .map_err(|error| unreadable(root, &error))?;
         git.add_ignore_rule(&generated::ignore_file())?;
         Ok(Self {
             git,
@@ -98,14 +96,33 @@ impl Repo {
         AttrValue::from_string(value.unwrap_or(None))
     }
 
+    fn kind_in_head(&self, path: &Path) -> Option<ObjectType> {
+        self.head_tree().ok()?.get_path(path).ok()?.kind()
+    }
+
+    /// Whether HEAD has a file, a folder or a submodule there.
+    pub fn is_committed(&self, path: &Path) -> bool {
+        self.kind_in_head(path).is_some()
+    }
+
+    pub fn is_submodule(&self, path: &Path) -> bool {
+        self.kind_in_head(path) == Some(ObjectType::Commit)
+    }
+
+    /// By the rules that are on disk, whether or not the path is committed.
+    pub fn is_ignored(&self, path: &Path, is_folder: bool) -> bool {
+        let path = if is_folder {
+            path.join("")
+        } else {
+            path.to_owned()
+        };
+        self.git.is_path_ignored(path).unwrap_or(false)
+    }
+
     /// Whether the path is in a submodule, or in a repository that lies in this one's tree.
     pub fn is_in_other_repository(&self, path: &RelPath) -> bool {
-        let is_submodule = |folder: &Path| {
-            let entry = self.head_tree().and_then(|tree| Ok(tree.get_path(folder)?));
-            entry.is_ok_and(|entry| entry.kind() == Some(ObjectType::Commit))
-        };
         folders_of(path)
-            .any(|folder| self.root.join(folder).join(".git").exists() || is_submodule(folder))
+            .any(|folder| self.root.join(folder).join(".git").exists() || self.is_submodule(folder))
     }
 
     /// Why the change can be neither logged nor committed, in words for the agent.
@@ -141,6 +158,42 @@ impl Repo {
     }
 }
 
+/// libgit2's error, with the way round it if that is a feature of git's which it lacks.
+pub fn unreadable(root: &Path, error: &git2::Error) -> anyhow::Error {
+    const WAYS_ROUND: [(&str, &str); 6] = [
+        (
+            "refstorage",
+            "clk cannot read reftable; run `git refs migrate --ref-format=files`",
+        ),
+        (
+            "sha256",
+            "clk reads only SHA-1 repositories; copy the files to one that `git init --object-format=sha1` has made",
+        ),
+        (
+            "'link'",
+            "clk cannot read a split index; run `git config core.splitIndex false && git update-index --no-split-index`",
+        ),
+        (
+            "'sdir'",
+            "clk cannot read a sparse index; run `git sparse-checkout reapply --no-sparse-index`",
+        ),
+        (
+            "not owned",
+            "clk needs the exact path in safe.directory; run `git config --global --add safe.directory \"$PWD\"`",
+        ),
+        (
+            "unsupported extension",
+            "clk cannot read that extension of git's; work in a `git clone` that lacks it",
+        ),
+    ];
+    let cause = error.message();
+    let message = format!("cannot open the repository in {}: {cause}", root.display());
+    match WAYS_ROUND.iter().find(|(sign, _)| cause.contains(sign)) {
+        Some((_, hint)) => usage(message, *hint),
+        None => anyhow::anyhow!("{message}\nhint: `git status` may say more"),
+    }
+}
+
 pub fn commit_id(oid: Oid) -> CommitId {
     CommitId::new(oid.to_string())
 }
@@ -151,24 +204,10 @@ pub fn oid(id: &str) -> Result<Oid> {
 
 /// The folders that the path is in, innermost first and without the project's own.
 pub fn folders_of(path: &RelPath) -> impl Iterator<Item = &Path> {
-    let ancestors = Path::new(&**path).ancestors().skip(1);
-    ancestors.filter(|folder| !folder.as_os_str().is_empty())
+    items::folders_of(Path::new(&**path))
 }
 
 /// The commit, its first parent, that one's first parent and so on.
 pub fn first_parents(commit: git2::Commit<'_>) -> impl Iterator<Item = git2::Commit<'_>> {
     std::iter::successors(Some(commit), |commit| commit.parent(0).ok())
-}
-
-/// An editor's or a prompt's `git status` holds a lock for a moment.
-pub fn retry_while_locked<T>(mut write: impl FnMut() -> Result<T, git2::Error>) -> Result<T> {
-    const RETRIES: u32 = 100;
-    const PAUSE: Duration = Duration::from_millis(50);
-    for _ in 0..RETRIES {
-        match write() {
-            Err(error) if error.code() == ErrorCode::Locked => thread::sleep(PAUSE),
-            result => return Ok(result?),
-        }
-    }
-    Ok(write()?)
 }

@@ -8,10 +8,11 @@ use git2::Oid;
 use super::objects::{TreeFile, file_in};
 use super::repo::{Repo, commit_id, oid};
 use super::stamp::Stamp;
-use crate::events::{Authorship, Change, CommitId, CommitterOutcome, RefName, RelPath};
+use crate::events::{Authorship, Change, CommitId, CommitterOutcome, RefName, RelPath, Transition};
 use crate::exec::AGENT_COMMITTER;
 use crate::faults;
-use crate::workspace::files;
+use crate::workspace::shelf::Shelf;
+use crate::workspace::{files, transition};
 
 /// What one or more commits in a row did to a path.
 struct NetChange {
@@ -20,13 +21,14 @@ struct NetChange {
 }
 
 impl Repo {
-    /// Puts HEAD back before an attempt's `commits`, and the files back before its `changes`.
+    /// Puts HEAD back before an attempt's `commits`, and the files back before its `work`.
     ///
     /// Commits that lie under one of the owner's stay, and a new commit undoes them.
     pub fn revert(
         &self,
         commits: &[CommitId],
-        changes: &[Change],
+        work: &Transition,
+        shelf: &Shelf,
         stamp: &Stamp,
         known: &CommitId,
     ) -> Result<CommitterOutcome> {
@@ -38,38 +40,31 @@ impl Repo {
             Some(last) => Some(self.keep_commit(last, stamp)?),
             None => None,
         };
-        self.revert_files(changes)?;
-
-        let head = self.head_commit()?;
-        let mut base = head.clone();
-        while attempt.iter().any(|commit| commit.id() == base.id()) {
-            base = base.parent(0)?;
-        }
-        let tip = self.undo_commits_under(&base, &attempt, stamp)?;
-        self.move_branch(head.id(), tip, "revert")?;
+        let left = transition::make(&self.root, shelf, &work.reversed())?;
 
         let mut touched = Vec::new();
         for commit in &attempt {
             touched.extend(self.paths_between(Some(&commit.parent(0)?.tree()?), &commit.tree()?)?);
         }
-        self.sync_index(&touched)?;
+        self.beside_owner(|| {
+            let head = self.head_commit()?;
+            let mut base = head.clone();
+            while attempt.iter().any(|commit| commit.id() == base.id()) {
+                base = base.parent(0)?;
+            }
+            let tip = self.undo_commits_under(&base, &attempt, stamp)?;
+            self.publish(head.id(), tip, &Vec::from_iter(&touched), "revert")
+        })?;
         let began_on = match attempt.first() {
             Some(first) => commit_id(first.parent_id(0)?),
             None => known.clone(),
         };
         let update = self.update_since(Some(&began_on), stamp)?;
-        Ok(CommitterOutcome::Reverted { kept_as, update })
-    }
-
-    /// A file that the owner has changed since stays as it is.
-    fn revert_files(&self, changes: &[Change]) -> Result<()> {
-        for undo in files::in_order(changes.iter().map(Change::reversed)) {
-            if files::read(&self.root, &undo.path).is_ok_and(|found| found == undo.before) {
-                files::put(&self.root, &undo.path, undo.after.as_ref())?;
-                faults::point("file reverted")?;
-            }
-        }
-        Ok(())
+        Ok(CommitterOutcome::Reverted {
+            kept_as,
+            update,
+            left,
+        })
     }
 
     /// Returns a commit on `base` that undoes those of `attempt` which are its ancestors, or `base`
@@ -116,6 +111,16 @@ impl Repo {
     /// Puts back files that a command changed and that were never committed. Returns the ref that
     /// holds what the request has set aside, if it has.
     pub fn set_aside(&self, changes: &[Change], stamp: &Stamp) -> Result<Option<RefName>> {
+        let kept_as = self.keep_changes(changes, stamp)?;
+        for undo in files::in_order(changes.iter().map(Change::reversed)) {
+            files::put(&self.root, &undo.path, undo.after.as_ref())?;
+            faults::point("file set aside")?;
+        }
+        Ok(kept_as)
+    }
+
+    /// Adds the changes to what the request has set aside, and returns its ref if there is any.
+    pub fn keep_changes(&self, changes: &[Change], stamp: &Stamp) -> Result<Option<RefName>> {
         let earlier = self.git.refname_to_id(&stamp.reference()).ok();
         if changes.is_empty() {
             return Ok(earlier.map(|_| stamp.reference()));
@@ -133,12 +138,7 @@ impl Repo {
         };
         let message = "[clk] What a command had changed";
         let commit = self.create_commit(Some(parent), &edits, message, stamp, Authorship::Run)?;
-        let kept_as = self.keep_commit(&commit_id(commit), stamp)?;
-        for undo in files::in_order(changes.iter().map(Change::reversed)) {
-            files::put(&self.root, &undo.path, undo.after.as_ref())?;
-            faults::point("file set aside")?;
-        }
-        Ok(Some(kept_as))
+        Ok(Some(self.keep_commit(&commit_id(commit), stamp)?))
     }
 
     /// Puts HEAD back on `branch` at `commit` if a command has moved it, and returns whether one

@@ -1,19 +1,23 @@
 //! Scans of the working tree. Only commands need them: a file step knows what it changed.
 
 use std::collections::BTreeMap;
-use std::path::Path;
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use git2::{IndexEntryExtendedFlag, IndexEntryFlag, Status, StatusOptions, Tree};
 
 use super::objects::{TreeFile, file_in};
 use super::repo::{Repo, folders_of, oid};
-use crate::events::{BlobId, Change, Dirty, RelPath, Snapshot};
+use crate::events::{BlobId, Change, Dirty, RelPath, Snapshot, Time};
 use crate::workspace::secrets::Secrets;
 use crate::workspace::{files, paths};
 
 /// The most that one snapshot copies, and that one command may add to the log.
-const MAX_SCAN_BYTES: usize = 128 << 20;
+pub const MAX_SCAN_BYTES: usize = 128 << 20;
+/// The most that it copies of untracked files that are older than the run. They are likely data.
+const MAX_OLD_UNTRACKED_BYTES: u64 = 4 << 20;
 
 /// The files by which build tools mark their output folders, whatever these are called.
 const OUTPUT_MARKS: [&str; 2] = ["CACHEDIR.TAG", "pyvenv.cfg"];
@@ -48,6 +52,27 @@ impl Repo {
         paths.sort();
         paths.dedup();
         Ok(paths)
+    }
+
+    pub fn is_clean(&self) -> Result<bool> {
+        Ok(self.dirty_paths()?.is_empty())
+    }
+
+    /// All that HEAD could not give back: changed files, and untracked or ignored files and folders.
+    pub fn paths_outside_head(&self) -> Result<Vec<PathBuf>> {
+        let mut options = StatusOptions::new();
+        options
+            .include_untracked(true)
+            .include_ignored(true)
+            .exclude_submodules(true);
+        let statuses = self.git.statuses(Some(&mut options))?;
+        let paths = statuses.iter().map(|entry| {
+            let path = Path::new(OsStr::from_bytes(entry.path_bytes()));
+            path.components().collect::<PathBuf>()
+        });
+        Ok(paths
+            .filter(|path| !path.starts_with(paths::FOLDER))
+            .collect())
     }
 
     /// A mark hides no folder that is committed.
@@ -88,14 +113,17 @@ impl Repo {
     }
 
     /// Records what differs from HEAD, and copies it into git's objects.
-    pub fn snapshot(&self, secrets: &Secrets) -> Result<Snapshot> {
+    pub fn snapshot(&self, secrets: &Secrets, run_began: Time) -> Result<Snapshot> {
         let mut copied_bytes = 0;
+        let mut room_for_old = MAX_OLD_UNTRACKED_BYTES;
         let mut dirty = Vec::new();
         for path in self.dirty_paths()? {
-            if copied_bytes >= MAX_SCAN_BYTES {
+            let old_bytes = self.size_if_untracked_before(&path, run_began).unwrap_or(0);
+            if copied_bytes >= MAX_SCAN_BYTES || old_bytes > room_for_old {
                 dirty.push((path, Dirty::Unsaved));
                 continue;
             }
+            room_for_old -= old_bytes;
             let state = match files::read(&self.root, &path) {
                 Ok(None) => Dirty::Missing,
                 Ok(Some(file)) if !secrets.found_in(&file.content) => {
@@ -110,7 +138,14 @@ impl Repo {
         Ok(Snapshot {
             head: self.head()?,
             dirty,
+            has_view: false,
         })
+    }
+
+    fn size_if_untracked_before(&self, path: &RelPath, time: Time) -> Option<u64> {
+        let file = self.root.join(&**path).symlink_metadata().ok()?;
+        let is_old = Time::from(file.modified().ok()?) < time;
+        (is_old && !self.is_committed(Path::new(&**path))).then_some(file.len())
     }
 
     /// What differs now from `snapshot`. What cannot be recorded stays on disk, and `remarks` says

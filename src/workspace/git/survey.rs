@@ -71,6 +71,7 @@ pub fn survey(
         branch: repo.branch()?.context("HEAD is detached")?,
         base_branch,
         start,
+        shelf: None,
     })
 }
 

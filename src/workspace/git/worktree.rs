@@ -3,6 +3,7 @@
 
 use std::os::unix::ffi::OsStrExt;
 
+use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
@@ -13,8 +14,9 @@ use git2::build::CheckoutBuilder;
 use super::repo::{Repo, oid};
 use crate::events::{CommitId, RefName, TaskId};
 use crate::faults;
-use crate::workspace::files;
 use crate::workspace::paths::{Checkout, RunDir, names_in};
+use crate::workspace::spare::precious_files;
+use crate::workspace::{files, items};
 
 /// Where a task's worktree is, whether or not it exists.
 pub struct Worktree {
@@ -54,12 +56,10 @@ impl Worktree {
     fn save_leftovers(&self) -> Result<()> {
         // One that cannot be opened is half removed, and they were saved before that.
         let Ok(repo) = self.open() else { return Ok(()) };
-        for path in repo.dirty_paths()? {
-            let file = repo.root.join(&*path);
-            if file.symlink_metadata().is_ok_and(|found| found.is_file()) {
-                let saved = self.leftovers.join(&*path);
-                files::create_parent(&saved)?;
-                fs::rename(&file, saved)
+        for top in repo.paths_outside_head()? {
+            for (path, _) in precious_files(&repo, &top).filter(|(_, file)| file.is_file()) {
+                let file = repo.root.join(&path);
+                items::move_to(&file, &self.leftovers.join(path))
                     .with_context(|| format!("cannot save {}", file.display()))?;
             }
         }
@@ -89,13 +89,26 @@ impl Repo {
         files::replace(&dot_git, &line("gitdir: ", &admin))
     }
 
+    /// Node.js looks for packages in every folder above a program.
+    fn share_packages(&self, worktree: &Worktree) -> io::Result<()> {
+        let Some(above_runs) = worktree.checkout.root().ancestors().nth(2) else {
+            return Ok(());
+        };
+        let link = above_runs.join("node_modules");
+        let packages = self.root.join("node_modules");
+        if packages.is_dir() && !link.is_symlink() {
+            symlink(packages, link)?;
+        }
+        Ok(())
+    }
+
     /// Makes the worktree, or what there is of it, a checkout of `commit`.
     pub fn cut(&self, worktree: &Worktree, commit: &CommitId) -> Result<Repo> {
         self.force_ref(&worktree.reference, oid(commit)?)?;
         self.register(worktree)?;
         faults::point("worktree registered")?;
         files::remove(&self.admin_folder(worktree).join("index"))?;
-        worktree.checkout.create()?;
+        self.share_packages(worktree)?;
         let repo = worktree.open()?;
         let mut checkout = CheckoutBuilder::new();
         repo.git
@@ -124,17 +137,19 @@ impl Repo {
 
     /// Removes its folder and its registration. Its ref stays.
     pub fn remove_worktree(&self, worktree: &Worktree) -> Result<()> {
-        files::make_folders_writable(worktree.checkout.root())?;
+        let root = worktree.checkout.root();
+        items::unlock_all(root)?;
         worktree.save_leftovers()?;
-        for folder in [worktree.checkout.root(), &self.admin_folder(worktree)] {
-            match fs::remove_dir_all(folder) {
-                Err(error) if error.kind() == io::ErrorKind::NotFound => {}
-                removed => {
-                    removed.with_context(|| format!("cannot remove {}", folder.display()))?
-                }
-            }
+        for folder in [
+            &worktree.checkout.gate_copy(),
+            root,
+            &self.admin_folder(worktree),
+        ] {
+            items::remove(folder).with_context(|| format!("cannot remove {}", folder.display()))?;
             faults::point("worktree removed")?;
         }
+        // This fails while the run has others.
+        let _ = root.parent().map(fs::remove_dir);
         Ok(())
     }
 }

@@ -208,7 +208,16 @@ impl Project {
 
     #[track_caller]
     pub fn wait_for_file(&self, path: &str) {
-        wait_until(path, || self.has(path));
+        // What a command writes is in its view until it has ended.
+        let is_in_a_view = || {
+            let views = fs::read_dir(self.root.join(".git/clk/views"))
+                .into_iter()
+                .flatten();
+            views
+                .flatten()
+                .any(|view| view.path().join("upper").join(path).exists())
+        };
+        wait_until(path, || self.has(path) || is_in_a_view());
     }
 
     /// Files that change within 2 s of a dead run's last sign of life count as its own.
@@ -387,4 +396,22 @@ pub fn outcomes<'a>(events: &'a [Value], kind: &'a str) -> impl Iterator<Item = 
 
 pub fn of_kind<'a>(events: &'a [Value], kind: &'a str) -> impl Iterator<Item = &'a Value> {
     events.iter().filter(move |event| event["kind"] == kind)
+}
+
+/// Those of [`sandboxes`] in which commands get a view of their own here.
+pub fn sandboxes_with_views() -> &'static [&'static str] {
+    static WORKING: LazyLock<Vec<&str>> = LazyLock::new(|| {
+        let has_views = |mode: &&str| {
+            let project = Project::empty().sandbox(mode);
+            let ended = project.clk(&project.one_stage(&["--dry-run"]));
+            let has_views = !ended.text().contains("no view of their own");
+            if !has_views && *mode != "off" {
+                let note = format!("skipping views under {mode}: {}", ended.stderr);
+                let _ = std::io::Write::write_all(&mut std::io::stderr(), note.as_bytes());
+            }
+            has_views
+        };
+        sandboxes().iter().copied().filter(has_views).collect()
+    });
+    &WORKING
 }

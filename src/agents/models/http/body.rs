@@ -10,6 +10,7 @@ use serde::de::{DeserializeOwned, IgnoredAny};
 use serde_json::{Value, json};
 use sse_stream::SseByteStream;
 use tokio::io::AsyncBufReadExt;
+use tokio::time::{Instant, timeout_at};
 use tokio_util::io::StreamReader;
 
 use super::server::{Server, has_content_type};
@@ -30,6 +31,8 @@ pub struct Body<'a> {
     /// The data of each event, or else each line.
     pieces: Texts,
     pub is_event_stream: bool,
+    /// The latest piece that was news, and when it came.
+    latest: (String, Instant),
 }
 
 impl<'a> Body<'a> {
@@ -43,6 +46,7 @@ impl<'a> Body<'a> {
             server,
             pieces,
             is_event_stream,
+            latest: (String::new(), Instant::now()),
         }
     }
 
@@ -70,7 +74,16 @@ impl<'a> Body<'a> {
 
     async fn next_piece(&mut self) -> Result<Option<String>, Failure> {
         let server = self.server;
-        let piece = self.pieces.try_next().await;
+        let (latest, heard) = &mut self.latest;
+        let piece = timeout_at(*heard + server.patience(), self.pieces.try_next()).await;
+        let piece = piece.map_err(|_| server.silence())?;
+        // A server that only keeps the connection alive sends blanks, or the same again.
+        if let Ok(Some(piece)) = &piece
+            && !piece.trim().is_empty()
+            && piece != latest
+        {
+            self.latest = (piece.clone(), Instant::now());
+        }
         piece.map_err(|error| match error.kind() {
             io::ErrorKind::TimedOut => server.silence(),
             io::ErrorKind::FileTooLarge => {

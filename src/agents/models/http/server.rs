@@ -7,11 +7,12 @@ use std::time::{Duration, SystemTime};
 use reqwest::header::CONTENT_TYPE;
 use reqwest::{Client, Method, NoProxy, Proxy, RequestBuilder, Response, Url, redirect};
 use serde::Serialize;
+use tokio::time::{Instant, timeout, timeout_at};
 
 use crate::agents::provider::Request;
 use crate::agents::{failure, reset};
 use crate::config::{Env, ProviderConfig, provider_variable};
-use crate::events::{Failure, FailureKind, ProviderName};
+use crate::events::{Bill, Failure, FailureKind, ProviderName};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(30);
 const MAX_ERROR_BYTES: usize = 64 << 10;
@@ -133,7 +134,6 @@ impl Server {
             .redirect(redirect::Policy::none())
             .retry(reqwest::retry::never())
             .connect_timeout(CONNECT_TIMEOUT)
-            .read_timeout(Duration::from_secs(self.silence_s()))
             .no_proxy();
         if let Some(proxy) = &self.proxy {
             builder = builder.proxy(Proxy::all(&proxy.address)?.no_proxy(proxy.exceptions.clone()));
@@ -145,7 +145,8 @@ impl Server {
     }
 
     async fn send(&self, request: RequestBuilder) -> Result<Response, Failure> {
-        let sent = request.send().await;
+        let sent = timeout(self.patience(), request.send()).await;
+        let sent = sent.map_err(|_| self.silence())?;
         let response = sent.map_err(|error| self.no_answer(error))?;
         if !response.status().is_success() {
             return Err(self.error_response(response).await);
@@ -161,9 +162,10 @@ impl Server {
     async fn error_response(&self, mut response: Response) -> Failure {
         let retry_at = reset::in_headers(response.headers(), SystemTime::now().into());
         let mut body = Vec::new();
+        let deadline = Instant::now() + self.patience();
         // If the body breaks off, the status says enough.
         while body.len() < MAX_ERROR_BYTES
-            && let Ok(Some(chunk)) = response.chunk().await
+            && let Ok(Ok(Some(chunk))) = timeout_at(deadline, response.chunk()).await
         {
             body.extend_from_slice(&chunk);
         }
@@ -204,6 +206,12 @@ impl Server {
         self.failure(FailureKind::CutStream, what)
     }
 
+    /// For a reply that was filtered or declined. The model had worked on it by then.
+    pub fn withheld(&self, what: &str) -> Failure {
+        self.failure(FailureKind::Refused, what)
+            .billed(Bill::Unknown)
+    }
+
     pub fn unfinished(&self) -> Failure {
         self.cut_stream("ended its stream before the reply was finished")
     }
@@ -215,6 +223,12 @@ impl Server {
     pub fn reported_error(&self, status: Option<u16>, body: &str) -> Failure {
         let body = failure::without_key(body, self.config.api_key.as_deref());
         failure::classify(&self.name, status, &body, None)
+    }
+
+    /// How long the server may send nothing that is news. Bytes alone do not count.
+    pub fn patience(&self) -> Duration {
+        const A_YEAR_S: u64 = 365 * 24 * 3600;
+        Duration::from_secs(self.silence_s().min(A_YEAR_S))
     }
 
     fn silence_s(&self) -> u64 {

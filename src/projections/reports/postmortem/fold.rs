@@ -89,6 +89,7 @@ impl Findings {
             }
             ApplierOutcome::CutOff {
                 kept_as: Some(name),
+                ..
             } => {
                 let entry = format!("{task}: a command was cut off\nkept as {name}");
                 self.reverted.push(entry);

@@ -6,7 +6,7 @@ use super::proof;
 use crate::events::{
     ApplierOutcome, ApplierRequest, Authorship, BranchUpdate, CallOutcome, Change, Command,
     CommandKind, CommandReport, CommitterOutcome, Effect, Failure, FailureKind, Finish, Merge,
-    MetricReading, Outcome, OwnerOutcome, Purpose, RefName, Reply,
+    MetricReading, Outcome, OwnerOutcome, Purpose, RawPath, RefName, Reply, Swap, Transition,
 };
 use crate::kernel::{Number, State};
 use crate::projections::tracker::TaskRecord;
@@ -78,7 +78,11 @@ fn from_applier(outcome: &ApplierOutcome, state: &State, record: Option<&TaskRec
             }
             _ => Detail.says("completed"),
         },
-        ApplierOutcome::Planned(changes) => {
+        ApplierOutcome::Applied { left } => match request {
+            Some(ApplierRequest::Apply(step)) => applied(step, left, state),
+            _ => Detail.says("completed"),
+        },
+        ApplierOutcome::Planned(changes) | ApplierOutcome::PlannedWithSide { changes, .. } => {
             Detail.says(format!("{} would change", count(changes.len(), "file")))
         }
         ApplierOutcome::Written => match request {
@@ -94,14 +98,20 @@ fn from_applier(outcome: &ApplierOutcome, state: &State, record: Option<&TaskRec
         )),
         ApplierOutcome::Snapshotted(_) => Detail.says("noted the state of the tree"),
         ApplierOutcome::Ran(report) => match request {
-            Some(ApplierRequest::Run(command)) => ran(command, report, state, record),
+            Some(ApplierRequest::Run(command)) => {
+                let mut message = ran(command, report, state, record);
+                if !report.is_in_view {
+                    message.text += &shelved(&report.side.swaps, state);
+                }
+                message
+            }
             Some(ApplierRequest::Collect(_)) if let Some(remark) = report.remarks.first() => {
                 Notice.says(first_line(remark))
             }
             _ => Detail.says("completed"),
         },
-        ApplierOutcome::CutOff { kept_as } => {
-            let kept = where_kept(kept_as.as_ref());
+        ApplierOutcome::CutOff { kept_as, swaps } => {
+            let kept = where_kept(kept_as.as_ref()) + &shelved(swaps, state);
             if matches!(request, Some(ApplierRequest::Collect(_))) {
                 let level = if kept_as.is_some() { Notice } else { Detail };
                 level.says(format!("the call's edits were set aside{kept}"))
@@ -110,6 +120,40 @@ fn from_applier(outcome: &ApplierOutcome, state: &State, record: Option<&TaskRec
             }
         }
     }
+}
+
+fn applied(step: &Transition, left: &[RawPath], state: &State) -> Message {
+    let news = shelved(&step.side.swaps, state) + &left_alone(left);
+    let level = if news.is_empty() { Detail } else { Notice };
+    let items = step.changes.len() + step.side.swaps.len();
+    level.says(format!("applied {}{news}", count(items, "change")))
+}
+
+/// A further line for each of the owner's items that the swaps have put on the shelf.
+fn shelved(swaps: &[Swap], state: &State) -> String {
+    let mut lines = String::new();
+    for swap in swaps {
+        if let Some(id) = swap
+            .before
+            .filter(|id| state.keepsakes.kept.contains_key(id))
+        {
+            lines += &format!(
+                "\nkept the old {} as {id}",
+                first_line(&swap.path.to_string())
+            );
+        }
+    }
+    lines
+}
+
+fn left_alone(paths: &[RawPath]) -> String {
+    if paths.is_empty() {
+        return String::new();
+    }
+    format!(
+        "\nleft alone, since changed meanwhile: {}",
+        first_line(&words::short_list(paths))
+    )
 }
 
 fn ran(
@@ -206,8 +250,12 @@ fn from_committer(
             let kept = where_kept(kept_as.as_ref());
             level.says(format!("removed its worktree{kept}"))
         }
-        CommitterOutcome::Reverted { kept_as, update } => {
-            let kept = where_kept(kept_as.as_ref());
+        CommitterOutcome::Reverted {
+            kept_as,
+            update,
+            left,
+        } => {
+            let kept = where_kept(kept_as.as_ref()) + &left_alone(left);
             Notice.says(format!("reverted to {}{kept}", update.head.short()))
         }
         CommitterOutcome::Rejected { reason, .. } => rejected(reason),
