@@ -10,7 +10,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 
-use super::git::{Repo, generated};
+use super::git::{Repo, precious_files};
 use super::shelf::Shelf;
 use super::{files, items};
 use crate::events::{RawPath, Swap, SwapKind};
@@ -135,31 +135,4 @@ fn has_same_bytes(spare: &Path, file: &Path) -> bool {
     let is_worth_reading =
         size(spare).is_some_and(|bytes| bytes <= MAX_COPIED_BYTES) && size(spare) == size(file);
     is_worth_reading && fs::read(spare).is_ok_and(|old| fs::read(file).is_ok_and(|new| old == new))
-}
-
-/// The files at or under `top` that no tool can make again, by their paths in the project.
-pub fn precious_files<'a>(
-    repo: &'a Repo,
-    top: &Path,
-) -> impl Iterator<Item = (PathBuf, fs::Metadata)> + use<'a> {
-    let root = repo.root().to_owned();
-    let is_ignored = repo.is_ignored(top, root.join(top).is_dir());
-    let is_precious = move |file: &Path| {
-        let path = file.strip_prefix(&root).unwrap_or(file);
-        !generated::can_be_made_again(path, is_ignored, |mark| file.join(mark).exists())
-    };
-    let start = repo.root().join(top);
-    let is_link = start.is_symlink();
-    let is_start_precious = is_precious(&start);
-    let walk = ignore::WalkBuilder::new(start)
-        .standard_filters(false)
-        .max_depth(is_link.then_some(0))
-        .filter_entry(move |entry| is_precious(entry.path()))
-        .build();
-    let entries = walk.flatten().take_while(move |_| is_start_precious);
-    entries.filter_map(|entry| {
-        let item = entry.path().symlink_metadata().ok()?;
-        let path = entry.path().strip_prefix(repo.root()).ok()?;
-        (item.is_file() || item.is_symlink()).then(|| (path.to_owned(), item))
-    })
 }

@@ -222,15 +222,16 @@ fn a_subfolder_works_in_its_repository_when_asked_and_hears_of_a_second_one() {
         .clk(&["-C", "services/api", "status"])
         .exits(0)
         .says("done");
-    let dry_run = [
+    let idea = [
         "-C",
         "services/api",
         "run",
         "--in-repo",
-        "--dry-run",
+        "--max-iterations",
+        "0",
         "Add c",
     ];
-    project.clk(&dry_run).says("cd services/api && make test");
+    project.clk(&idea).says("cd services/api && make test");
 }
 
 #[test]

@@ -10,8 +10,8 @@ use super::stage_graph::StageState;
 use super::test_progress::TestProgress;
 use crate::events::{
     AgentName, ApplierOutcome, ApplierRequest, CallOutcome, Change, CommandKind, CommandReport,
-    CommitterOutcome, CommitterRequest, Digest, Effect, Ending, ExchangeId, FailureKind, Outcome,
-    OwnerOutcome, RelPath, Seq, TaskId, Text, Time, TreeId, WatchdogVerdict,
+    CommitterOutcome, CommitterRequest, Digest, Effect, Ending, ExchangeId, Exit, FailureKind,
+    Outcome, OwnerOutcome, RelPath, Seq, TaskId, Text, Time, TreeId, WatchdogVerdict,
 };
 use crate::kernel::task::{CommandRun, OpenRequest, Powers, Task};
 use crate::text::headline;
@@ -121,7 +121,8 @@ impl Exchanges {
         let exchange = self.get(&task.assignment.exchange);
         let turn = exchange.and_then(|exchange| exchange.turns_under_way.get(task.id()));
         let has_learnt = turn.is_some_and(|turn| turn.has_evidence || turn.has_progress);
-        let has_run = task.turn.commands(CommandKind::Work).next().is_some();
+        let mut commands = task.turn.commands(CommandKind::Work);
+        let has_run = commands.any(|run| run.exit != Exit::Refused);
         has_run && task.turn.has_changed_files() && !has_learnt
     }
 

@@ -8,6 +8,7 @@ mod export;
 pub mod generated;
 mod index;
 mod objects;
+mod precious;
 mod preflight;
 pub mod rebuild;
 mod refs;
@@ -21,6 +22,7 @@ mod worktree;
 
 pub use self::export::{Export, clear_copy};
 pub use self::generated::list_files;
+pub use self::precious::precious_files;
 pub use self::preflight::{preflight, second_repository};
 pub use self::refs::run_branch;
 pub use self::repo::Repo;

@@ -11,11 +11,11 @@ use anyhow::{Context, Result};
 use git2::ResetType;
 use git2::build::CheckoutBuilder;
 
+use super::precious::precious_files;
 use super::repo::{Repo, oid};
 use crate::events::{CommitId, RefName, TaskId};
 use crate::faults;
 use crate::workspace::paths::{Checkout, RunDir, names_in};
-use crate::workspace::spare::precious_files;
 use crate::workspace::{files, items};
 
 /// Where a task's worktree is, whether or not it exists.
