@@ -12,7 +12,7 @@ use std::path::{Path, PathBuf};
 use ignore::gitignore::Gitignore;
 
 use super::git::{Repo, generated};
-use super::{items, paths};
+use super::{files, items, paths};
 use crate::events::{Permissions, RawPath, RepoBaseline};
 use crate::exec::sandbox::View;
 
@@ -181,7 +181,19 @@ impl Reader<'_> {
         Ok(())
     }
 
-    fn push(&mut self, item: Difference) {
+    fn push(&mut self, mut item: Difference) {
+        // An archive can bring other bytes with the same size and time, and so the same id.
+        if let (Some(before), Some(after)) = (&item.before, &item.after)
+            && items::id_of(&item.path, before) == items::id_of(&item.path, after)
+            && before.len() <= files::MAX_FILE_BYTES
+        {
+            let written = self.written.join(&item.path);
+            let is_same =
+                || fs::read(&written).ok() == fs::read(self.repo.root().join(&item.path)).ok();
+            if after.is_file() && !is_same() && items::touch(&written).is_ok() {
+                item.after = written.symlink_metadata().ok();
+            }
+        }
         if item.before.is_some() || item.after.is_some() {
             self.found.items.push(item);
         }

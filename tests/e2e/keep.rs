@@ -237,6 +237,25 @@ fn dependencies_and_builds_keep_their_results() {
 }
 
 #[test]
+fn neither_a_files_time_nor_a_builds_mark_hides_a_change() {
+    each(sandboxes_with_views(), |mode| {
+        let project = lived_in().sandbox(mode);
+        project.put("lib/CMakeCache.txt", "");
+        let command =
+            "cp -p app.db $TMPDIR; echo ROWS > app.db; touch -r $TMPDIR/app.db app.db; rm -rf lib";
+        project
+            .model
+            .replies([run(command) + &write("c.txt", "c") + DONE]);
+        let report = project.clk(&project.one_stage(&[])).exits(0).stdout;
+        assert_eq!(project.text("app.db"), "ROWS\n");
+        assert_eq!(
+            project.text(&format!("{}/w.c", kept_place(&report, "lib"))),
+            "mine\n"
+        );
+    });
+}
+
+#[test]
 fn a_new_project_looks_empty_to_a_command() {
     each(sandboxes_with_views(), |mode| {
         let project = Project::empty().sandbox(mode);

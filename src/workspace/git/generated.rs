@@ -70,7 +70,9 @@ pub fn can_be_made_again(path: &Path, is_ignored: bool, has: impl Fn(&str) -> bo
     let is_by_rule = is_generated(&name, path.iter().count()) && !name.starts_with(".env");
     let is_build =
         BUILD_NAMES.contains(&&*name) || BUILD_ENDINGS.iter().any(|end| name.ends_with(end));
-    is_by_rule || (is_ignored && is_build) || FOLDER_MARKS.iter().any(|mark| has(mark))
+    let is_marked = || FOLDER_MARKS.iter().any(|mark| has(mark));
+    // A repository is somebody's work, even if it has been built in.
+    (is_by_rule || (is_ignored && is_build) || is_marked()) && !has(".git")
 }
 
 /// Whether the path is in an installed package, and is no cache of one.
