@@ -21,6 +21,7 @@ mod resources;
 mod routes;
 mod supervisor;
 mod watchdog;
+mod webhook;
 mod worker;
 mod workload;
 

@@ -4,12 +4,13 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Context as _, Result, ensure};
+use anyhow::{Result, ensure};
 use tokio::sync::mpsc;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::mail::Notice;
 use super::resources::Resources;
+use super::webhook::{self, Undeliverable};
 use super::worker::{Context, Worker};
 use crate::events::{Draft, Envelope, Event, Party, Receiver, Seq, Text};
 use crate::exec::process;
@@ -125,7 +126,7 @@ impl Worker for Notifier {
     }
 }
 
-/// Tries each notification until it is taken, and only then the next.
+/// Tries each notification until it is taken or refused for good, and only then the next.
 async fn deliver_in_order(
     resources: Arc<Resources>,
     receiver: Receiver,
@@ -133,14 +134,23 @@ async fn deliver_in_order(
     mut waiting: mpsc::UnboundedReceiver<Notification>,
 ) {
     const NOT_DELIVERED: &str = "a notification was not delivered; \
-                                 it is in .clk/state/briefing.md, and clk keeps trying";
+                                 it is in .clk/state/briefing.md";
     let mut has_reported = false;
-    while let Some(notification) = waiting.recv().await {
+    'queue: while let Some(notification) = waiting.recv().await {
         let mut wait = FIRST_RETRY;
         while let Err(error) = deliver(&resources, receiver, &address, &notification).await {
+            let is_final = error.is::<Undeliverable>();
             if !has_reported {
-                trace::report(&error.context(NOT_DELIVERED));
+                let outlook = if is_final {
+                    ""
+                } else {
+                    ", and clk keeps trying"
+                };
+                trace::report(&error.context(format!("{NOT_DELIVERED}{outlook}")));
                 has_reported = true;
+            }
+            if is_final {
+                continue 'queue;
             }
             tokio::time::sleep(wait).await;
             wait = LONGEST_RETRY.min(wait * 2);
@@ -165,13 +175,7 @@ async fn deliver(
             ensure!(exit.is_success(), "briefing.command failed ({exit})");
         }
         Receiver::Webhook => {
-            let client = reqwest::Client::builder().timeout(TIMEOUT).build()?;
-            let response = client.post(address).json(&notification.json()).send().await;
-            response
-                .and_then(reqwest::Response::error_for_status)
-                // A webhook's address is its password.
-                .map_err(reqwest::Error::without_url)
-                .context("briefing.webhook failed")?;
+            webhook::post(address, resources.webhook_format, notification, TIMEOUT).await?;
         }
     }
     Ok(())

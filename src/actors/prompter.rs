@@ -7,7 +7,8 @@ use super::resources::Resources;
 use super::routes::Compose;
 use super::worker::{Context, Performer, Worker};
 use super::workload::Performance;
-use crate::events::{CommitterRequest, Effect, Envelope, Event, Prompt, RelPath};
+use crate::events::{CommitterRequest, Effect, Envelope, Event, Model, Prompt, RelPath};
+use crate::kernel::Task;
 use crate::prompts::{self, Index};
 
 /// The actor that reads the project for prompts, and keeps an index of its definitions.
@@ -57,6 +58,8 @@ impl Performer for Prompter {
         let (provider, model_name) = cx.state.provider_of(&task.assignment);
         let mut model = cx.resources.providers.model(provider, model_name)?;
         model.native_tools &= task.builds();
+        model.max_output_tokens =
+            output_cap(&model, task, cx.resources.providers.may_raise_cap(provider));
         // The project's index serves a worktree too, since the two differ in few files.
         let worktree = cx.resources.worktree(task);
         let checkout = match &worktree {
@@ -65,5 +68,22 @@ impl Performer for Prompter {
         };
         let prompt = prompts::compose(&cx.state, task, model, checkout.root(), &mut self.index)?;
         Ok(Performance::Done(prompt))
+    }
+}
+
+/// Some servers count the cap against a request's size, so an overflow halves it. A model that has
+/// thought until its cap gets twice as much.
+fn output_cap(model: &Model, task: &Task, may_raise: bool) -> u64 {
+    const LEAST: u64 = 1024;
+    const MOST_DOUBLINGS: u32 = 2;
+    let usual = model.max_output_tokens;
+    let prompting = &task.prompting;
+    if prompting.shrinks > 0 {
+        (usual >> prompting.shrinks).max(usual.min(LEAST))
+    } else if may_raise {
+        let raised = usual << prompting.outgrown_caps.min(MOST_DOUBLINGS);
+        raised.min(usual.max(model.context_tokens / 2))
+    } else {
+        usual
     }
 }

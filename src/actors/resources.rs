@@ -10,6 +10,7 @@ use super::journal_handle::JournalHandle;
 use super::mail::{Batch, Request};
 use crate::agents::Providers;
 use crate::checks::Guard;
+use crate::events::settings::WebhookFormat;
 use crate::events::{Receiver, RefName, RequestId, Text};
 use crate::exec::process::Runner;
 use crate::exec::ray::Cluster;
@@ -37,6 +38,7 @@ pub struct Resources {
     pub path_var: String,
     /// Where notifications go.
     pub receivers: BTreeMap<Receiver, Text>,
+    pub webhook_format: WebhookFormat,
     pub journal: JournalHandle,
     /// Every committed batch, for the screen.
     pub audience: mpsc::UnboundedSender<Batch>,

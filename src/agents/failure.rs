@@ -18,6 +18,7 @@ const MAX_CHARS: usize = 500;
 const NO_CREDIT: &[&str] = &[
     "insufficient_quota",
     "credit balance is too low",
+    "out of credits",
     "quota exceeded. check your plan",
 ];
 const BAD_KEY: &[&str] = &[
@@ -34,6 +35,7 @@ const USED_UP: &[&str] = &[
     "usage_limit",
     "ve hit your",
     "daily quota",
+    "free-models-per-day",
     "requestsperday",
     "quota will reset",
 ];
@@ -53,10 +55,18 @@ const TOO_LONG: &[&str] = &[
     "prompt is too long",
     "exceeds the maximum number of tokens",
     "exceeds the maximum length",
+    "maximum prompt length",
+    "model token limit",
+    "range of input length",
+    "input is too long",
 ];
+/// It comes as a 429, and is still over the limit after any wait.
+const OVER_A_MINUTES_LIMIT: &[&str] = &["request too large"];
+const NOT_IN_PLAN: &[&str] = &["limit: 0\\n", "limit: 0,", "limit: 0\n"];
 const BUSY: &[&str] = &[
     "overloaded",
     "high demand",
+    "at capacity",
     "connection error",
     "connection refused",
     "error sending request",
@@ -103,6 +113,14 @@ pub fn classify(
         Cause::WrongAddress => setup(format!(
             "set {endpoint} to the API's own address; clk follows no redirect"
         )),
+        Cause::Other(kind @ FailureKind::ContextOverflow) => {
+            let context = provider_variable(provider, "context_tokens");
+            let cap = provider_variable(provider, "max_output_tokens");
+            Failure::new(
+                kind,
+                format!("{message}; {context} and {cap} set a request's size"),
+            )
+        }
         Cause::Other(kind) => Failure::new(kind, message),
     };
     failure.retry_at = reset::in_words(body, SystemTime::now().into());
@@ -116,6 +134,8 @@ fn cause(status: Option<u64>, body: &str) -> Cause {
     match status {
         _ if status == Some(402) || says(NO_CREDIT) => Cause::NoCredit,
         _ if matches!(status, Some(401 | 403)) || says(BAD_KEY) => Cause::BadKey,
+        _ if says(NOT_IN_PLAN) => Cause::NoModel,
+        _ if says(OVER_A_MINUTES_LIMIT) => Cause::Other(FailureKind::ContextOverflow),
         _ if says(USED_UP) => Cause::Other(FailureKind::UsageWindow),
         Some(429) => Cause::Other(FailureKind::RateLimit),
         _ if status == Some(413) || says(TOO_LONG) => Cause::Other(FailureKind::ContextOverflow),

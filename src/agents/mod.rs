@@ -2,6 +2,7 @@
 //!
 //! The rest of clk sees only [`Providers`]. A call is one attempt: the kernel does all retrying.
 
+mod catalogue;
 mod failure;
 mod lenient;
 mod models;

@@ -4,6 +4,7 @@ use std::path::Path;
 
 use futures_util::future::BoxFuture;
 
+use super::catalogue::Listing;
 use crate::events::settings::ProofMode;
 use crate::events::{Call, Failure, Finish, Message, Prompt, RequestId, Usage};
 
@@ -79,6 +80,18 @@ pub struct Defaults {
 }
 
 impl Defaults {
+    pub(super) fn for_listed(self, listing: &Listing) -> Self {
+        let wanted = if listing.reasons {
+            Self::REASONING
+        } else {
+            Self::HOSTED
+        };
+        Self {
+            context_tokens: listing.context_tokens,
+            max_output_tokens: wanted.max_output_tokens.min(listing.max_output_tokens),
+            ..self
+        }
+    }
     pub const HOSTED: Self = Self {
         model: None,
         context_tokens: 128_000,

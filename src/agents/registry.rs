@@ -9,7 +9,7 @@ use super::models::{Anthropic, Google, HttpProvider, Ollama, OpenAi, OpenWebUi, 
 use super::prices;
 use super::programs::{Claude, Codex, Gemini, Pi, ProgramProvider};
 use super::provider::{Completion, Provider, Request};
-use super::usage;
+use super::{catalogue, usage};
 use crate::config::{
     Config, Mode, ProviderConfig, ProviderKind, provider_variable, unknown_provider,
 };
@@ -78,8 +78,15 @@ impl Providers {
             ));
         };
 
-        let context_tokens = config.context_tokens.unwrap_or(defaults.context_tokens);
-        let usual_cap = defaults.max_output_tokens.min(context_tokens.div_ceil(4));
+        let listing = catalogue::find(model).filter(|_| !defaults.free);
+        // A program keeps limits of its own.
+        let is_program = config.kind.is_program() && config.mode != Some(Mode::Api);
+        let limits = match listing.as_ref().filter(|_| !is_program) {
+            Some(listing) => defaults.for_listed(listing),
+            None => defaults,
+        };
+        let context_tokens = config.context_tokens.unwrap_or(limits.context_tokens);
+        let usual_cap = limits.max_output_tokens.min(context_tokens.div_ceil(4));
         let max_output_tokens = config.max_output_tokens.unwrap_or(usual_cap);
         if max_output_tokens >= context_tokens {
             return Err(usage(
@@ -97,7 +104,9 @@ impl Providers {
         let usual_price = if defaults.free {
             Some(Price::default())
         } else {
-            prices::listed(model)
+            listing
+                .map(|listing| listing.price)
+                .or(prices::of_alias(model))
         };
         Ok(Model {
             provider: name.clone(),
@@ -107,6 +116,13 @@ impl Providers {
             price: prices::configured(config, model).or(usual_price),
             native_tools: provider.has_native_tools(),
         })
+    }
+
+    /// Whether the user has left the provider's output cap to clk.
+    pub fn may_raise_cap(&self, name: &ProviderName) -> bool {
+        self.0
+            .get(name)
+            .is_some_and(|configured| configured.config.max_output_tokens.is_none())
     }
 
     /// The providers that the chief may give to a role: those with a real model that the user has

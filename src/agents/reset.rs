@@ -29,13 +29,37 @@ pub fn in_words(words: &str, now: Time) -> Option<Time> {
         return Some(time);
     }
     let now = TimeZone::UTC.to_datetime(now.timestamp());
-    let then = after_wait(words, now).or_else(|| clock_time(words, now))?;
+    let then = next_quota_day(words, now)
+        .or_else(|| after_wait(words, now))
+        .or_else(|| clock_time(words, now))
+        .or_else(|| date_and_time(words))?;
     let then_ms = TimeZone::UTC.to_timestamp(then).ok()?.as_millisecond();
     Some(Time(then_ms.try_into().ok()?))
 }
 
-/// `"resets_at": 1767225600`
+/// Gemini's daily quotas name a wait of seconds, and last until midnight on the Pacific coast.
+fn next_quota_day(words: &str, now: DateTime) -> Option<DateTime> {
+    const MIDNIGHT_THERE: civil::Time = civil::time(8, 0, 0, 0);
+    let today = now.date().to_datetime(MIDNIGHT_THERE);
+    let next = if today > now {
+        today
+    } else {
+        today.tomorrow().ok()?
+    };
+    words.contains("PerDay").then_some(next)
+}
+
+/// `regain access on 2026-02-01 at 00:00 UTC`
+fn date_and_time(words: &str) -> Option<DateTime> {
+    let found = regex!(r"on (\d{4}-\d\d-\d\d) at (\d\d:\d\d) UTC").captures(words)?;
+    format!("{}T{}", &found[1], &found[2]).parse().ok()
+}
+
+/// `"resets_at": 1767225600`, or OpenRouter's milliseconds
 fn unix_time(words: &str) -> Option<Time> {
+    if let Some(found) = regex!(r#"(?i)"X-RateLimit-Reset": ?"?(\d{13})"#).captures(words) {
+        return found[1].parse().ok().map(Time);
+    }
     let found = regex!(r#""resets_at": ?(\d+)"#).captures(words)?;
     let seconds: u64 = found[1].parse().ok()?;
     Some(Time(seconds.saturating_mul(1000)))
@@ -81,6 +105,18 @@ mod tests {
             ("Please retry in 7s.", Some(7)),
             ("or try again at 1:05 PM.", Some(47_160)),
             ("Try again at Jan 2nd, 1970 12:00 AM.", Some(86_460)),
+            (
+                "You will regain access on 1970-01-03 at 00:00 UTC.",
+                Some(172_800),
+            ),
+            (
+                r#"{"X-RateLimit-Reset": "1000000000000"}"#,
+                Some(1_000_000_000),
+            ),
+            (
+                "Please retry in 7s. GenerateRequestsPerDayPerProject",
+                Some(28_800),
+            ),
             ("Try again later.", None),
         ] {
             let expected = seconds.map(|seconds| Time(seconds * 1000));

@@ -39,11 +39,24 @@ fn a_price_is_the_users_or_else_the_listed_one() {
     for (name, output_price) in [
         ("gpt-4o", Some(Money(2_000_000))),
         ("gpt-5-2025-08-07", Some(Money(10_000_000))),
-        ("gpt-5-pro", None),
+        ("gpt-5-unheard-of", None),
     ] {
         let model = providers.model(&ProviderName::new("openai"), Some(name));
         assert_eq!(model.unwrap().price.map(|price| price.output), output_price);
     }
+}
+
+#[test]
+fn a_listed_model_has_its_own_context_and_room_to_reason() {
+    let limits = |name| {
+        let model = providers(&[])
+            .model(&ProviderName::new("openai"), Some(name))
+            .unwrap();
+        (model.context_tokens, model.max_output_tokens)
+    };
+    assert_eq!(limits("gpt-5"), (272_000, 32_000));
+    assert_eq!(limits("gpt-4-turbo"), (128_000, 4096));
+    assert_eq!(limits("unheard-of"), (128_000, 8192));
 }
 
 #[test]

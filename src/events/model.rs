@@ -244,6 +244,11 @@ impl Failure {
         }
     }
 
+    /// Whether the model used up an output cap of this size without answering.
+    pub fn has_filled(&self, cap: u64) -> bool {
+        matches!(self.bill, Some(Bill::Reported(usage)) if usage.output_tokens >= cap)
+    }
+
     pub fn billed(self, bill: Bill) -> Self {
         let bill = Some(bill);
         Self { bill, ..self }

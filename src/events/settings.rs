@@ -170,6 +170,7 @@ sections! {
         /// Gets each notification as JSON on its standard input.
         command: Option<Text> = None,
         webhook: Option<Text> = None,
+        format: WebhookFormat = WebhookFormat::Auto,
     }
 
     /// How agents' commands and the checks are run.
@@ -253,6 +254,19 @@ pub enum Channel {
     Deliverables,
     /// Agents cannot post to each other.
     Closed,
+}
+
+/// The service that a webhook belongs to.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum WebhookFormat {
+    /// Told from its address.
+    Auto,
+    Json,
+    Slack,
+    Discord,
+    Ntfy,
+    Telegram,
 }
 
 /// Which sandbox commands run in.

@@ -2,9 +2,10 @@
 
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
+use std::sync::{Arc, Mutex};
 
 use rustix::process::Signal;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::rig::*;
 
@@ -126,4 +127,91 @@ fn without_native_tools_a_program_is_kept_out_of_the_project() {
     let project = with_native_tools("echo one >> list.txt").set("CLK_CLAUDE_TOOLS", "off");
     assert_ne!(project.clk(&project.one_stage(&[])).code, 0);
     assert_eq!(project.text("list.txt"), "start\n");
+}
+
+/// Answers each request by its body. Returns the endpoint, and the bodies so far.
+fn serve(answer: fn(&Value) -> (u16, Value)) -> (String, Arc<Mutex<Vec<Value>>>) {
+    let server = tiny_http::Server::http("127.0.0.1:0").unwrap();
+    let address = format!("http://{}", server.server_addr());
+    let bodies = Arc::new(Mutex::new(Vec::new()));
+    let seen = bodies.clone();
+    std::thread::spawn(move || {
+        for mut request in server.incoming_requests() {
+            let body = serde_json::from_reader(request.as_reader()).unwrap();
+            let (status, json) = answer(&body);
+            seen.lock().unwrap().push(body);
+            let response = tiny_http::Response::from_string(json.to_string());
+            let _ = request.respond(response.with_status_code(status));
+        }
+    });
+    (address, bodies)
+}
+
+fn whole(content: Value, finish: &str) -> (u16, Value) {
+    (
+        200,
+        json!({ "choices": [{ "message": content, "finish_reason": finish }] }),
+    )
+}
+
+#[test]
+fn a_server_that_differs_from_openais_is_used_in_its_own_way() {
+    fn work() -> (u16, Value) {
+        whole(json!({ "content": write("a.txt", "a") }), "stop")
+    }
+    fn cap(body: &Value) -> u64 {
+        body["max_tokens"].as_u64().unwrap()
+    }
+    type Answer = fn(&Value) -> (u16, Value);
+    let servers: [(&str, usize, Answer); 5] = [
+        ("fussy about names", 3, |body| {
+            match (body.get("max_tokens"), body.get("stream_options")) {
+                (Some(_), _) => (400, json!("Use 'max_completion_tokens' instead")),
+                (_, Some(_)) => (422, json!({ "loc": "stream_options" })),
+                _ => work(),
+            }
+        }),
+        ("thinks at length", 2, |body| match cap(body) {
+            ..10_000 => whole(json!({ "content": "" }), "length"),
+            _ => work(),
+        }),
+        ("counts the cap in advance", 2, |body| match cap(body) {
+            5000.. => (429, json!("Request too large")),
+            _ => work(),
+        }),
+        ("sends parts", 1, |_| {
+            let parts = json!([{ "type": "thinking", "text": BLOCKED }, { "type": "text", "text": write("a.txt", "a") }]);
+            whole(json!({ "content": parts }), "stop")
+        }),
+        ("calls a tool", 1, |_| {
+            let function = json!({ "name": "write_file", "arguments": r#"{"path": "a.txt", "content": "a\n"}"# });
+            whole(
+                json!({ "tool_calls": [{ "function": function }] }),
+                "tool_calls",
+            )
+        }),
+    ];
+    each(servers, |(_, requests, answer)| {
+        let (endpoint, bodies) = serve(*answer);
+        let project = Project::empty().set("CLK_OPENAI_ENDPOINT", &endpoint);
+        project.clk(&project.one_stage(&[])).exits(0);
+        assert_eq!(project.text("a.txt"), "a\n");
+        assert_eq!(bodies.lock().unwrap().len(), *requests);
+        project.clk(&["replay", "last", "--verify"]).exits(0);
+    });
+}
+
+#[test]
+fn a_message_that_a_webhook_refuses_is_not_sent_again() {
+    let (address, bodies) = serve(|_| (400, json!("No")));
+    let project = Project::empty().set("CLK_BRIEFING_WEBHOOK", &address);
+    project.model.replies([write("a.txt", "a")]);
+    project.clk(&project.one_stage(&[])).exits(0);
+    let kinds: Vec<_> = bodies
+        .lock()
+        .unwrap()
+        .iter()
+        .map(|body| body["kind"].clone())
+        .collect();
+    assert_eq!(kinds, ["deliverable", "end"]);
 }

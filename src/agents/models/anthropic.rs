@@ -9,13 +9,12 @@ use serde::Serialize;
 use super::http::{Api, ApiSpec, Auth, Body, ReplyText, Server};
 use super::openai;
 use crate::agents::lenient::lenient_structs;
+use crate::agents::prices;
 use crate::agents::provider::{Completion, Defaults, Request};
-use crate::events::{Call, Failure, Finish, Money, Price, Speaker, Usage};
+use crate::events::{Call, Failure, Finish, Speaker, Usage};
 
 /// An endpoint may be given with or without these.
 pub const SUFFIXES: &[&str] = &["/messages", "/v1"];
-/// Writing to the cache costs a quarter more than plain input.
-const CACHE_WRITE_SURCHARGE_DIVISOR: u64 = 4;
 
 /// The API of `claude` with `mode: api`.
 pub struct Anthropic;
@@ -54,7 +53,8 @@ impl Api for Anthropic {
             };
             let mut usage = counts.usage();
             let price = request.call.prompt.model.price;
-            usage.cost = price.map(|price| counts.cost(&price));
+            let written = counts.cache_creation_input_tokens;
+            usage.cost = price.map(|price| prices::with_cache_writes(&price, &usage, written));
             return Ok(text.complete(finish, usage));
         }
         Err(server.unfinished())
@@ -204,17 +204,6 @@ impl TokenCounts {
             output_tokens: self.output_tokens,
             ..Usage::default()
         }
-    }
-
-    /// A [`Price`] has no rate for cache writes, so a budget would otherwise miss their surcharge.
-    fn cost(&self, price: &Price) -> Money {
-        let written = price.of(&Usage {
-            input_tokens: self.cache_creation_input_tokens,
-            ..Usage::default()
-        });
-        let mut cost = price.of(&self.usage());
-        cost += Money(written.0.div_ceil(CACHE_WRITE_SURCHARGE_DIVISOR));
-        cost
     }
 }
 

@@ -10,7 +10,9 @@ use crate::events::{Call, Failure, Finish, Speaker, Text, Usage};
 pub const VERSION: &str = "/v1beta";
 const MODEL_PREFIX: &str = "models/";
 /// The finish reasons that mean that a filter stopped the reply.
-const BLOCKED: [&str; 6] = [
+const BLOCKED: [&str; 8] = [
+    "ESCALATION",
+    "PUP_LIMITED_DISABLED",
     "SAFETY",
     "RECITATION",
     "LANGUAGE",

@@ -10,6 +10,7 @@ mod replay;
 mod shell;
 #[cfg(test)]
 mod tests;
+mod tool_calls;
 
 pub use self::anthropic::Anthropic;
 pub use self::google::Google;

@@ -69,6 +69,8 @@ struct ChatRequest<'a> {
     stream: bool,
     truncate: bool,
     shift: bool,
+    /// Left out, it is on for every model that can think, which then fills a small cap.
+    think: bool,
     options: Options,
 }
 
@@ -94,6 +96,7 @@ impl<'a> ChatRequest<'a> {
             // With either of these two, a full context silently loses its beginning.
             truncate: false,
             shift: false,
+            think: false,
             options: Options {
                 num_ctx: config
                     .context_tokens

@@ -2,11 +2,11 @@
 
 use serde::Serialize;
 
-use super::http::{Api, ApiSpec, Body, Server};
+use super::http::{Api, ApiSpec, Server};
 use super::ollama::Ollama;
 use super::openai::{self, CHAT_PATH, ChatRequest};
 use crate::agents::provider::{Completion, Defaults, Request};
-use crate::events::Failure;
+use crate::events::{Failure, Finish};
 
 /// The API of `openwebui`.
 pub struct OpenWebUi;
@@ -31,15 +31,18 @@ impl Api for OpenWebUi {
         let model = &request.call.prompt.model;
         // The names of Ollama's models have a tag, as in `qwen3:8b`.
         let is_ollamas = model.name.contains(':');
-        let chat = RequestWithOptions {
-            chat: ChatRequest::new(server, request.call),
-            options: is_ollamas.then_some(OllamaOptions {
-                num_ctx: model.context_tokens,
-            }),
-        };
-        let path = format!("/api{CHAT_PATH}");
-        let response = server.post(&path, &chat, request).await?;
-        openai::read_reply(server, Body::new(server, response), request).await
+        let options = is_ollamas.then_some(OllamaOptions {
+            num_ctx: model.context_tokens,
+            temperature: server.config.temperature,
+        });
+        let body = |chat| RequestWithOptions { chat, options };
+        let mut completion =
+            openai::chat(server, &format!("/api{CHAT_PATH}"), request, body).await?;
+        // It turns Ollama's error into a last chunk that says `stop`, and has no usage.
+        if is_ollamas && completion.usage.total() == 0 && completion.finish == Finish::Complete {
+            completion.finish = Finish::Unknown;
+        }
+        Ok(completion)
     }
 }
 
@@ -52,7 +55,10 @@ struct RequestWithOptions<'a> {
     options: Option<OllamaOptions>,
 }
 
-#[derive(Serialize)]
+/// It passes on to Ollama only what stands here.
+#[derive(Clone, Copy, Serialize)]
 struct OllamaOptions {
     num_ctx: u64,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    temperature: Option<f64>,
 }

@@ -110,10 +110,20 @@ impl Pi {
 
 /// The variable in which pi looks for the key of one of its own providers.
 fn key_variable_of(provider: &str) -> String {
-    match provider {
-        "google" => "GEMINI_API_KEY".to_owned(),
-        provider => format!("{}_API_KEY", provider.to_uppercase().replace('-', "_")),
-    }
+    let vendor = match provider {
+        "huggingface" => return "HF_TOKEN".to_owned(),
+        "github-copilot" => return "COPILOT_GITHUB_TOKEN".to_owned(),
+        "google" => "gemini",
+        "google-vertex" => "google-cloud",
+        "azure" | "azure-openai-responses" => "azure-openai",
+        "vercel-ai-gateway" => "ai-gateway",
+        "moonshotai" | "moonshotai-cn" => "moonshot",
+        "kimi-coding" => "kimi",
+        "opencode-go" => "opencode",
+        "cloudflare-workers-ai" | "cloudflare-ai-gateway" => "cloudflare",
+        provider => provider,
+    };
+    format!("{}_API_KEY", vendor.to_uppercase().replace('-', "_"))
 }
 
 /// Reads a table whose first columns are the provider and the model.

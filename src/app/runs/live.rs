@@ -84,6 +84,7 @@ pub fn work(session: Session, run: ReadyRun, observer: &mut dyn Observer) -> Res
         runner: Runner::new(checkout.root(), &checkout.children_lock(), sandbox, env),
         cluster: cluster::connect(&config, &state, observer)?.map(Arc::new),
         receivers: receivers(&config),
+        webhook_format: config.settings.notifications.format,
         journal: JournalHandle::default(),
         audience,
         stream: broadcast::Sender::new(256),

@@ -56,6 +56,10 @@ impl Task {
                 self.enter(TaskPhase::Replied);
             }
             (Effect::Call(call), Outcome::Agent(CallOutcome::CallFailed(failure))) => {
+                if failure.has_filled(call.prompt.model.max_output_tokens) {
+                    self.prompting.outgrown_caps += 1;
+                    self.compose_again();
+                }
                 self.mishap = Some(Mishap::CallFailed {
                     provider: call.prompt.model.provider.clone(),
                     failure: failure.clone(),

@@ -104,6 +104,8 @@ pub struct Prompting {
     pub model: Option<Model>,
     /// How often a prompt has overflowed the model's context.
     pub shrinks: u32,
+    /// How often the model has thought until its output cap, and so given no answer.
+    pub outgrown_caps: u32,
     /// The calls that have failed since the last reply.
     pub failed_calls: u32,
     /// The end of the present back-off.

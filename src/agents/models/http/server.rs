@@ -2,6 +2,7 @@
 
 use std::net::IpAddr;
 use std::sync::OnceLock;
+use std::sync::atomic::AtomicBool;
 use std::time::{Duration, SystemTime};
 
 use reqwest::header::CONTENT_TYPE;
@@ -43,10 +44,19 @@ pub struct Server {
     pub name: ProviderName,
     pub config: ProviderConfig,
     pub base: Url,
+    /// What its refusals have shown of the fields that it takes.
+    pub quirks: Quirks,
     spec: ApiSpec,
     proxy: Option<ProxyChoice>,
     /// Built on first use, because loading the system's certificates is slow.
     client: OnceLock<Client>,
+}
+
+/// The ways in which a server that speaks OpenAI's API has turned out to differ from others.
+#[derive(Default)]
+pub struct Quirks {
+    pub wants_max_completion_tokens: AtomicBool,
+    pub refuses_stream_options: AtomicBool,
 }
 
 struct ProxyChoice {
@@ -69,6 +79,7 @@ impl Server {
             config: config.clone(),
             proxy: proxy_for(&base, env),
             base,
+            quirks: Quirks::default(),
             spec,
             client: OnceLock::new(),
         })
