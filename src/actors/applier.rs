@@ -20,7 +20,7 @@ use crate::kernel::{Task, Visibility};
 use crate::workspace::batch::{self, Written};
 use crate::workspace::git::Repo;
 use crate::workspace::paths::{Checkout, FOLDER};
-use crate::workspace::{Rejection, Vault, browse, guides, state_backup, transition};
+use crate::workspace::{Rejection, Vault, browse, files, guides, state_backup, transition};
 
 /// The actor that reads and writes a task's files and runs its commands. It commits nothing.
 #[derive(Default)]
@@ -157,7 +157,9 @@ impl InTree<'_> {
     }
 
     fn apply(&self, step: &Transition) -> Result<ApplierOutcome> {
-        let left = transition::make(self.repo.root(), &Vault::of(self.repo).shelf(), step)?;
+        let vault = Vault::of(self.repo);
+        files::remove(&vault.view(&self.view_name()).packing_list())?;
+        let left = transition::make(self.repo.root(), &vault.shelf(), step)?;
         Ok(ApplierOutcome::Applied { left })
     }
 
@@ -291,6 +293,11 @@ impl InTree<'_> {
         }))
     }
 
+    fn view_name(&self) -> String {
+        let task = self.task.id();
+        format!("{}-{}.{}", self.cx.state.run, task.stage, task.attempt)
+    }
+
     fn sight(&self, command: &Command) -> Result<Sight> {
         let Context {
             resources, state, ..
@@ -301,8 +308,7 @@ impl InTree<'_> {
             Some(_) => resources.runner.has_views(),
             None => command.before.has_view,
         };
-        let task = self.task.id();
-        let name = format!("{}-{}.{}", state.run, task.stage, task.attempt);
+
         let mut hidden = vec![state_backup::backup_folder(&project)];
         hidden.extend(has_view.then(|| vault.folder().to_owned()));
         // The log and the transcripts hold all that qa has written.
@@ -317,7 +323,7 @@ impl InTree<'_> {
         if has_held_back || is_in_the_way {
             hidden.push(resources.project.root().join(FOLDER));
         }
-        let view = has_view.then(|| vault.view(&name));
+        let view = has_view.then(|| vault.view(&self.view_name()));
         Ok(Sight { view, hidden })
     }
 
@@ -340,7 +346,7 @@ impl InTree<'_> {
                 view: &view,
                 guard: &self.guard()?,
                 stamp: &stamp,
-                kind: command.kind,
+                command,
             }
             .cut_off()?,
             (Some(view), Some(_)) => close_after_trial(&view).map(|()| None)?,

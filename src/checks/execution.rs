@@ -235,7 +235,7 @@ impl Execution {
             view,
             guard: &self.guard,
             stamp: &self.stamp,
-            kind,
+            command: &self.command,
         };
         let CommandEnd::Finished(output) = end else {
             return intake.cut_off().map(ApplierOutcome::cut_off);

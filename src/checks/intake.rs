@@ -9,9 +9,10 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 
 use super::guard::Guard;
+use super::meanwhile::Meanwhile;
 use crate::events::{
-    Change, CommandKind, ItemId, Permissions, RawPath, RefName, RelPath, RepoBaseline, Swap,
-    SwapKind, Transition,
+    Change, Command, CommandKind, ItemId, Modified, Permissions, RawPath, RefName, RelPath,
+    RepoBaseline, Swap, SwapKind, Transition,
 };
 use crate::exec::process::Runner;
 use crate::exec::sandbox::View;
@@ -30,7 +31,7 @@ pub struct Intake<'a> {
     pub view: &'a View,
     pub guard: &'a Guard,
     pub stamp: &'a Stamp,
-    pub kind: CommandKind,
+    pub command: &'a Command,
 }
 
 /// What may be applied of a command's changes, and what is to be said of the rest.
@@ -53,6 +54,8 @@ enum Fate {
     Uncommitted(String),
     /// A check has done it to a file of the owner's.
     Dropped,
+    /// Another program has the file open for writing.
+    InUse,
     /// It counts against the command, for this reason.
     Refused(String),
 }
@@ -69,6 +72,11 @@ impl Intake<'_> {
             match fate {
                 Fate::Same => self.take_same(item, &mut taken),
                 Fate::Logged(change) => {
+                    let side = &mut taken.transition.side;
+                    side.times.extend(item.after.as_ref().map(|file| Modified {
+                        path: change.path.clone(),
+                        at: (file.mtime(), file.mtime_nsec()),
+                    }));
                     taken.transition.changes.push(change);
                     taken
                         .transition
@@ -86,6 +94,10 @@ impl Intake<'_> {
                         .push(self.shelve(item, SwapKind::Work)?);
                 }
                 Fate::Dropped => dropped.push(item),
+                Fate::InUse => taken.remarks.push(format!(
+                    "Another program of the owner's has {} open, so no change to it was kept",
+                    item.path.display()
+                )),
                 Fate::Refused(why) => {
                     taken.remarks.push(why);
                     refused.push(item);
@@ -113,8 +125,9 @@ impl Intake<'_> {
                     .to_owned(),
             );
         }
-        let is_wanted =
-            |folder: &Permissions| self.kind == CommandKind::Work || folder.before.is_none();
+        let is_wanted = |folder: &Permissions| {
+            self.command.kind == CommandKind::Work || folder.before.is_none()
+        };
         taken
             .transition
             .side
@@ -127,6 +140,9 @@ impl Intake<'_> {
     /// For a command that was stopped half-way. What it had made of the project's files goes to the
     /// ref that this returns, and only its new ignored files, such as a download, reach the project.
     pub fn cut_off(&self) -> Result<Option<RefName>> {
+        Vault::of(self.repo)
+            .shelf()
+            .discard_listed(&self.view.packing_list())?;
         if !self.view.birthmark().exists() {
             items::remove(self.view.folder())?;
             return self.repo.keep_changes(&[], self.stamp);
@@ -156,11 +172,11 @@ impl Intake<'_> {
     }
 
     fn decide(&self, items: &[Difference]) -> Result<Vec<Fate>> {
-        let began = self.view.birthmark().metadata()?;
+        let meanwhile = Meanwhile::new(self.repo, self.view, &self.command.before.head, items)?;
         let mut fates = Vec::new();
         let mut bytes_left = MAX_SCAN_BYTES as u64;
         for item in items {
-            fates.push(self.fate_of(item, &began, &mut bytes_left)?);
+            fates.push(self.fate_of(item, &meanwhile, &mut bytes_left)?);
         }
         // With a refused file goes whatever has taken its place or its folder's.
         let refused: Vec<_> = items
@@ -179,7 +195,12 @@ impl Intake<'_> {
         Ok(fates)
     }
 
-    fn fate_of(&self, item: &Difference, began: &Metadata, bytes_left: &mut u64) -> Result<Fate> {
+    fn fate_of(
+        &self,
+        item: &Difference,
+        meanwhile: &Meanwhile,
+        bytes_left: &mut u64,
+    ) -> Result<Fate> {
         let (before, after) = ids_of(item);
         let change = match item.standing {
             Standing::Project => self.as_change(item, bytes_left),
@@ -193,12 +214,15 @@ impl Intake<'_> {
             Err(_) if before == after => return Ok(Fate::Same),
             _ => {}
         }
-        let is_work = self.kind == CommandKind::Work;
-        if item
-            .before
-            .as_ref()
-            .is_some_and(|file| has_changed_since(file, began))
-        {
+        let is_work = self.command.kind == CommandKind::Work;
+        // Asking takes a look at every process, and no program keeps a source file open.
+        let is_text = |change: &Change| change.before.as_ref().and_then(files::as_text).is_some();
+        let may_be_data =
+            !change.as_ref().is_ok_and(is_text) && item.standing != Standing::Generated;
+        if may_be_data && meanwhile.is_in_use(item) {
+            return Ok(Fate::InUse);
+        }
+        if meanwhile.has_owner_changed(item) {
             if !is_work || item.standing != Standing::Project {
                 return Ok(Fate::Dropped);
             }
@@ -226,7 +250,7 @@ impl Intake<'_> {
     }
 
     fn is_wanted_lock_file(&self, change: &Change) -> bool {
-        self.kind == CommandKind::Validation && generated::is_lock_file(&change.path)
+        self.command.kind == CommandKind::Validation && generated::is_lock_file(&change.path)
     }
 
     /// The change as the log can hold it, or why it cannot.
@@ -277,7 +301,7 @@ impl Intake<'_> {
     }
 
     fn take_same(&self, item: &Difference, taken: &mut Taken) {
-        if self.kind != CommandKind::Work {
+        if self.command.kind != CommandKind::Work {
             return;
         }
         let (before, after) = ids_of(item);
@@ -292,7 +316,8 @@ impl Intake<'_> {
         let (before, after) = ids_of(item);
         if let Some(id) = after {
             let written = self.view.written().join(&item.path);
-            let shelved = Vault::of(self.repo).shelf().put(id, &item.path, &written);
+            let shelf = Vault::of(self.repo).shelf();
+            let shelved = shelf.put_listed(id, &item.path, &written, &self.view.packing_list());
             shelved.with_context(|| format!("cannot keep {}", item.path.display()))?;
         }
         Ok(Swap {
@@ -339,6 +364,7 @@ impl Intake<'_> {
 /// Makes a view in which `hidden` do not exist, and returns a runner whose commands work in it.
 pub fn open_view(view: &View, runner: &Runner, hidden: Vec<PathBuf>) -> Result<Runner> {
     items::remove(view.folder())
+        .and_then(|()| files::remove(&view.packing_list()))
         .and_then(|()| view.create(&hidden))
         .with_context(|| format!("cannot make a view in {}", view.folder().display()))?;
     Ok(runner.seeing(Some(view.clone()), hidden))
@@ -380,10 +406,6 @@ fn close(view: &View, moving: &[PathBuf]) -> Result<bool> {
 fn ids_of(item: &Difference) -> (Option<ItemId>, Option<ItemId>) {
     let id = |found: &Option<Metadata>| found.as_ref().map(|found| items::id_of(&item.path, found));
     (id(&item.before), id(&item.after))
-}
-
-fn has_changed_since(file: &Metadata, mark: &Metadata) -> bool {
-    !file.is_dir() && (file.ctime(), file.ctime_nsec()) > (mark.ctime(), mark.ctime_nsec())
 }
 
 /// The permissions of a file, unless writing it anew would give the same.

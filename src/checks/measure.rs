@@ -35,6 +35,7 @@ impl Meter {
         }
         measured.notes_files = notes_files(&report.changes);
         measured.installs = command.kind == CommandKind::Work && may_install(&command.line);
+        measured.changes_dependencies &= !has_package_manager(&command.line);
     }
 
     /// For what a provider's own tools did, which has no output.
@@ -52,7 +53,10 @@ impl Meter {
 
 /// Whether the line has a package manager, and a word by which one fetches packages.
 fn may_install(line: &str) -> bool {
-    let manager = regex!(r"\b(?:pip3?|uv|poetry|npm|pnpm|yarn|bundle|go|cargo|dotnet)\b");
     let verb = regex!(r"\b(?:install|sync|add|ci|i|get|download|fetch|restore)\b");
-    manager.is_match(line) && verb.is_match(line)
+    has_package_manager(line) && verb.is_match(line)
+}
+
+fn has_package_manager(line: &str) -> bool {
+    regex!(r"\b(?:pip3?|uv|poetry|npm|pnpm|yarn|bundle|go|cargo|dotnet)\b").is_match(line)
 }

@@ -6,6 +6,7 @@ mod execution;
 mod guard;
 mod hints;
 mod intake;
+mod meanwhile;
 mod measure;
 mod metric;
 mod protection;

@@ -109,7 +109,7 @@ pub struct Measurements {
     /// Whether it installs packages, after which the same tree may fare otherwise.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub installs: bool,
-    /// Whether an agent's command was seen to change a file of an installed package.
+    /// Whether an agent's command, with no package manager, was seen to change a file of an installed package.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub changes_dependencies: bool,
 }

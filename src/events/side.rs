@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use super::digest::Digest;
 use super::files::Change;
+use super::ids::RelPath;
 use super::text::Bytes;
 
 /// Changes that no commit shows, recorded so that they can be made and taken back exactly.
@@ -21,11 +22,14 @@ pub struct SideChanges {
     pub swaps: Vec<Swap>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub permissions: Vec<Permissions>,
+    /// Build tools go by these. A revert gives files the present time, so that they build again.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub times: Vec<Modified>,
 }
 
 impl SideChanges {
     pub fn is_empty(&self) -> bool {
-        self.swaps.is_empty() && self.permissions.is_empty()
+        self.swaps.is_empty() && self.permissions.is_empty() && self.times.is_empty()
     }
 
     /// What takes them back.
@@ -39,6 +43,7 @@ impl SideChanges {
         Self {
             swaps: swaps.collect(),
             permissions: permissions.collect(),
+            times: Vec::new(),
         }
     }
 }
@@ -98,6 +103,14 @@ pub struct Permissions {
     pub is_folder: bool,
     pub before: Option<u32>,
     pub after: Option<u32>,
+}
+
+/// When a command last wrote one of the files that the log holds.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Modified {
+    pub path: RelPath,
+    /// Seconds since 1970, and nanoseconds.
+    pub at: (i64, i64),
 }
 
 /// A path inside the project, which need not be UTF-8.

@@ -29,6 +29,10 @@ impl State {
         if let Some(update) = envelope.event.branch_update() {
             self.head = update.head.clone();
             self.tree = update.tree.clone();
+            // The reports of the first release's runs stay as they were.
+            if self.rules > RulesVersion::FIRST {
+                self.keepsakes.record_commits(&update.commits);
+            }
         }
         for event in envelope.events() {
             self.apply_event(event);
@@ -323,7 +327,7 @@ impl State {
         self.exchanges
             .record_outcome(task, &request, outcome, self.now, validation);
         task.record_outcome(&request.effect, outcome, self.seq);
-        self.keepsakes.record(&request.effect, outcome);
+        self.keepsakes.record(task, &request.effect, outcome);
 
         match (&request.effect, outcome) {
             (_, Outcome::Composed(_)) => {
@@ -404,6 +408,9 @@ impl State {
         self.update_phase();
         self.last_endings
             .insert(task.purpose().into(), ending.clone());
+        if ending.is_accepted() && (task.builds() || *task.purpose() == Purpose::MetricBaseline) {
+            self.keepsakes.record_accepted_work();
+        }
         // A loop has nobody else to tell, and each of its iterations is shown the words again.
         if ending.is_accepted() || matches!(self.job, Job::Loop(_)) {
             self.owner_input.settle(id);

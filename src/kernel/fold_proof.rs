@@ -100,8 +100,7 @@ impl State {
     }
 
     pub(super) fn record_command(&mut self, command: &Command, report: &CommandReport) {
-        let measured = &report.measured;
-        self.proof.has_altered_dependencies |= measured.changes_dependencies && !measured.installs;
+        self.proof.has_altered_dependencies |= report.measured.changes_dependencies;
         match &command.trial {
             Some(tree) if command.kind != CommandKind::Work => {
                 self.proof.trials.record(&command.line, tree, report);

@@ -20,8 +20,8 @@ mod work;
 
 pub use decide::{decide, decide_for_chief};
 pub use run::{
-    Experiment, Fate, Number, Opinion, Posting, Progress, RequirementState, RunPhase, Spend,
-    StageState, Standing, State, Visibility,
+    Experiment, Fate, KeptFrom, Number, Opinion, Posting, Progress, RequirementState, RunPhase,
+    Spend, StageState, Standing, State, Visibility,
 };
 pub use task::{Note, OpenRequest, Task};
 pub use undo::UndoHistory;

@@ -414,6 +414,18 @@ fn side_samples() -> Vec<(&'static str, Event)> {
     let side = SideChanges {
         swaps: swaps.clone(),
         permissions,
+        times: Vec::new(),
+    };
+    let times = vec![Modified {
+        path: RelPath::new("p"),
+        at: (1, 2),
+    }];
+    let timed = Transition {
+        side: SideChanges {
+            times,
+            ..SideChanges::default()
+        },
+        changes: Vec::new(),
     };
     let changes = vec![change()];
     let mut report = CommandReport {
@@ -507,6 +519,10 @@ fn side_samples() -> Vec<(&'static str, Event)> {
             }),
         ),
         ("completed/composed_with_cut", completed(cut)),
+        (
+            "requested/apply_with_times",
+            requested(ApplierRequest::Apply(timed.into())),
+        ),
     ]
 }
 

@@ -8,7 +8,7 @@ use crate::events::{
     Prompt, ProofStatus, RefName, Remedy, ReworkCause, Settings, Speaker, StageId, Text, Time,
     Trip, USUAL_SHELF,
 };
-use crate::kernel::{Spend, State};
+use crate::kernel::{KeptFrom, Spend, State};
 use crate::text::{count, duration, headline, list, printable};
 
 pub const DRY_RUN: &str = "Dry run: no model is called, and the files are stubs.";
@@ -245,6 +245,16 @@ pub fn concessions(state: &State) -> Vec<String> {
             "Stages dropped or given another validation",
             short_list(&state.stages.replaced),
         ),
+        (
+            "Your uncommitted versions, saved in commits on the run's branch",
+            short_list(
+                state
+                    .keepsakes
+                    .saved
+                    .iter()
+                    .map(|(path, commit)| format!("{} ({})", first_line(path), commit.short())),
+            ),
+        ),
     ];
     let lists = lists.iter().filter(|(_, items)| !items.is_empty());
     let lines = lists.map(|(what, items)| format!("{what}: {items}"));
@@ -258,21 +268,22 @@ fn kept_items(state: &State) -> Vec<String> {
     let shelf = baseline.and_then(|baseline| baseline.shelf.as_deref());
     let shelf = printable(shelf.unwrap_or(USUAL_SHELF));
     let mut kept: Vec<_> = state.keepsakes.kept.iter().collect();
-    kept.sort_by_key(|(_, path)| path.as_path());
-    let named = kept.iter().take(MOST_NAMED).map(|(id, path)| {
-        let name = path
-            .as_path()
-            .file_name()
-            .unwrap_or_default()
-            .to_string_lossy();
-        let (path, name) = (first_line(&path.to_string()), first_line(&name));
-        format!("{path} was replaced or removed, and is kept as {shelf}/{id}/{name}")
+    kept.sort_by_key(|(_, kept)| (kept.source != KeptFrom::Owner, kept.path.as_path()));
+    let named = kept.iter().take(MOST_NAMED).map(|(id, kept)| {
+        let name = kept.path.as_path().file_name().unwrap_or_default();
+        let place = format!("{shelf}/{id}/{}", first_line(&name.to_string_lossy()));
+        let path = first_line(&kept.path.to_string());
+        match kept.source {
+            KeptFrom::Owner => format!("{path} was replaced or removed, and is kept as {place}"),
+            KeptFrom::AcceptedWork => format!("{path} as the best work left it is kept as {place}"),
+            KeptFrom::RevertedWork => format!("A reverted attempt's {path} is kept as {place}"),
+        }
     });
     let mut lines: Vec<_> = named.collect();
     if kept.len() > MOST_NAMED {
         let more = kept.len() - MOST_NAMED;
         lines.push(format!(
-            "{more} more are kept in {shelf}; `clk replay {}` names them",
+            "{more} more are kept in {shelf}; `clk replay {} --json` has their paths",
             state.run
         ));
     }

@@ -109,7 +109,7 @@ pub fn touch(path: &Path) -> io::Result<()> {
     set_modified(path, 0, rustix::fs::UTIME_NOW)
 }
 
-fn set_modified(path: &Path, tv_sec: i64, tv_nsec: i64) -> io::Result<()> {
+pub fn set_modified(path: &Path, tv_sec: i64, tv_nsec: i64) -> io::Result<()> {
     use rustix::fs::{AtFlags, CWD, Timespec, Timestamps, utimensat};
     let time = Timespec { tv_sec, tv_nsec };
     let times = Timestamps {

@@ -9,6 +9,7 @@ mod excerpt;
 pub mod files;
 pub mod git;
 pub mod guides;
+pub mod in_use;
 pub mod items;
 pub mod lock;
 pub mod merge;

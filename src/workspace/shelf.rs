@@ -1,7 +1,7 @@
 //! Where clk keeps the items that a swap has taken out of the project, or has yet to put in.
 
 use std::fs;
-use std::io;
+use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
 use super::{files, items};
@@ -32,11 +32,31 @@ impl Shelf {
     }
 
     /// Takes the item that is at `from` now.
-    pub fn put(&self, id: ItemId, path: &Path, from: &Path) -> io::Result<()> {
+    fn put(&self, id: ItemId, path: &Path, from: &Path) -> io::Result<()> {
         let place = self.place_of(id, path);
         // What has the same id is the same.
         items::remove(&place)?;
         items::move_to(from, &place)
+    }
+
+    /// The same for an item that the log does not know of yet. `list` gets its id first.
+    pub fn put_listed(&self, id: ItemId, path: &Path, from: &Path, list: &Path) -> io::Result<()> {
+        if !self.has(id, path) {
+            let mut list = fs::File::options().append(true).create(true).open(list)?;
+            list.write_all(format!("{id}\n").as_bytes())?;
+        }
+        self.put(id, path, from)
+    }
+
+    /// For items that a crash has kept from the log. Their command makes them again.
+    pub fn discard_listed(&self, list: &Path) -> io::Result<()> {
+        let ids = fs::read_to_string(list).unwrap_or_default();
+        let is_id =
+            |line: &&str| !line.is_empty() && line.bytes().all(|byte| byte.is_ascii_hexdigit());
+        for id in ids.lines().filter(is_id) {
+            items::remove(&self.folder.join(id))?;
+        }
+        files::remove(list)
     }
 
     /// Keeps a copy of a file that is about to be changed. The swap says no more than that.

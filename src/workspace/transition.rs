@@ -7,7 +7,7 @@ use std::path::Path;
 use super::files;
 use super::items::{self, Unlocked};
 use super::shelf::Shelf;
-use crate::events::{Change, Permissions, RawPath, Swap, Transition};
+use crate::events::{Change, Modified, Permissions, RawPath, Swap, Transition};
 use crate::faults;
 
 /// Returns the paths that it has left as they are, because they are no longer what the step
@@ -58,6 +58,11 @@ pub fn make(root: &Path, shelf: &Shelf, transition: &Transition) -> io::Result<V
     }
 
     let Making { unlocked, left, .. } = making;
+    for Modified { path, at } in &side.times {
+        if !left.contains(&RawPath::new(&**path)) {
+            let _ = items::set_modified(&root.join(&**path), at.0, at.1);
+        }
+    }
     drop(unlocked);
     let mut permissions: Vec<_> = side.permissions.iter().collect();
     // A folder may be about to lock out what is in it.

@@ -218,6 +218,69 @@ fn the_owners_edit_during_a_command_is_theirs() {
 }
 
 #[test]
+fn what_the_owner_deletes_or_holds_open_during_a_command_is_left_so() {
+    each(sandboxes_with_views(), |mode| {
+        let project = lived_in().sandbox(mode);
+        project.put("notes.txt", "mine\n");
+        let mut database = fs::File::options()
+            .append(true)
+            .open(project.root.join("app.db"))
+            .unwrap();
+        let command =
+            format!("echo agent | tee -a a.txt notes.txt app.db app.db-wal new.txt; {WAIT}");
+        project.model.replies([run(&command), DONE.to_owned()]);
+        let running = project.start(&project.one_stage(&[]));
+        project.wait_for_file("../home/.cache/began");
+        project.shell("rm a.txt notes.txt; touch ~/.cache/go");
+        running.wait().exits(0);
+        std::io::Write::write_all(&mut database, b"more\n").unwrap();
+        assert_eq!(project.text("app.db"), "rows\nmore\n");
+        let are_there =
+            ["a.txt", "notes.txt", "app.db-wal", "new.txt"].map(|path| project.has(path));
+        assert_eq!(are_there, [false, false, false, true]);
+    });
+}
+
+#[test]
+fn files_keep_the_times_that_a_build_goes_by() {
+    let project = Project::with(&[("m.c", "one\n")]);
+    let build = run("touch -d 2001-01-01 prog; echo two > m.c; touch -d 2002-01-01 m.c");
+    project
+        .model
+        .replies([build + &run("test m.c -nt prog") + DONE]);
+    project.clk(&project.one_stage(&[])).exits(0);
+}
+
+#[test]
+fn the_best_iterations_checkpoint_outlasts_worse_ones() {
+    each(sandboxes_with_views(), |mode| {
+        let project = Project::with(&[(".gitignore", "best.pt\n"), ("loss", "10\n")]).sandbox(mode);
+        project.model.script(|call| {
+            let losses = [
+                ("ralph-1", "5"),
+                ("ralph-2", "20"),
+                ("ralph-3", "3"),
+                ("ralph-4", "30"),
+                ("ralph-5", "40"),
+            ];
+            let loss = losses.iter().find(|(stage, _)| *stage == call.stage);
+            write("loss", loss.unwrap().1)
+        });
+        let arguments = "loop --mode ralph --max-iterations 5 --validate true --minimize --metric";
+        let mut arguments: Vec<_> = arguments.split(' ').collect();
+        arguments.push("tee best.pt < loss");
+        project
+            .clk(&arguments)
+            .exits(0)
+            .says("best.pt as the best work left it");
+        assert_eq!(
+            Vec::from_iter(project.files(".git/clk").into_values()),
+            [b"3\n"]
+        );
+    });
+}
+
+#[test]
 fn dependencies_and_builds_keep_their_results() {
     each(sandboxes_with_views(), |mode| {
         let project = Project::with(&[(".gitignore", "dist/\n")]).sandbox(mode);

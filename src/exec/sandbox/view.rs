@@ -52,6 +52,11 @@ impl View {
         self.folder().join("began")
     }
 
+    /// Names what has left the view for the shelf, until the log knows of that.
+    pub fn packing_list(&self) -> PathBuf {
+        self.folder().with_added_extension("shelved")
+    }
+
     /// Makes its folder. Those of `hidden` that lie in the project will not exist for the command.
     pub fn create(&self, hidden: &[PathBuf]) -> io::Result<()> {
         let written = self.written();
@@ -83,6 +88,11 @@ impl View {
     /// Whether a folder under [`Self::written`] has replaced the project's, and not added to it.
     pub fn is_replacement(folder: &Path) -> bool {
         system::is_opaque(folder)
+    }
+
+    /// Whether a file under [`Self::written`] began as one of the project's.
+    pub fn is_copy(file: &Path) -> bool {
+        system::has_origin(file)
     }
 }
 
@@ -158,6 +168,10 @@ mod system {
         let mut value = [0];
         let length = rustix::fs::lgetxattr(folder, "user.overlay.opaque", &mut value);
         length == Ok(1) && value == *b"y"
+    }
+
+    pub fn has_origin(file: &Path) -> bool {
+        rustix::fs::lgetxattr(file, "user.overlay.origin", &mut [0; 256]).is_ok()
     }
 
     pub fn require_attributes(file: &Path) -> Result<()> {
@@ -236,6 +250,10 @@ mod system {
     }
 
     pub fn is_opaque(_: &Path) -> bool {
+        false
+    }
+
+    pub fn has_origin(_: &Path) -> bool {
         false
     }
 

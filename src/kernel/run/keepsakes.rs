@@ -3,16 +3,20 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use crate::events::{
-    ApplierOutcome, ApplierRequest, CommitterOutcome, CommitterRequest, Effect, ItemId, Outcome,
-    RawPath, Swap, SwapKind,
+    ApplierOutcome, ApplierRequest, Authorship, Commit, CommitId, CommitterOutcome,
+    CommitterRequest, Effect, ItemId, Outcome, Purpose, RawPath, RelPath, Swap, SwapKind,
 };
 use crate::kernel::task::Task;
 
 /// The run's account of the shelf.
 #[derive(Clone, Debug, Default)]
 pub struct Keepsakes {
-    /// The items that are on the shelf and exist nowhere else, with where they belong.
-    pub kept: BTreeMap<ItemId, RawPath>,
+    /// The items that are on the shelf and exist nowhere else.
+    pub kept: BTreeMap<ItemId, Kept>,
+    /// The owner's uncommitted files that were committed before an agent changed them.
+    pub saved: BTreeMap<RelPath, CommitId>,
+    /// Those of `made` that were there when work was last accepted.
+    accepted: BTreeSet<ItemId>,
     /// The files that the run's own commands have made. They are nobody's loss once replaced.
     pub made: BTreeSet<ItemId>,
     /// The files that appeared while a command with no view ran.
@@ -21,7 +25,44 @@ pub struct Keepsakes {
     disposable: BTreeSet<ItemId>,
 }
 
+/// An item on the shelf that the owner must hear of.
+#[derive(Clone, Debug)]
+pub struct Kept {
+    /// Where it belongs.
+    pub path: RawPath,
+    pub source: KeptFrom,
+}
+
+/// Whose an item on the shelf is.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum KeptFrom {
+    Owner,
+    /// It goes with the work that stands, such as the best checkpoint, and an iteration that was
+    /// not kept has replaced it.
+    AcceptedWork,
+    RevertedWork,
+}
+
 impl Keepsakes {
+    pub fn record_commits(&mut self, commits: &[Commit]) {
+        // The first commit of a new repository moves nothing out of the owner's way.
+        let saves = commits
+            .iter()
+            .filter(|commit| commit.work_of == Authorship::Owner && commit.parent.is_some());
+        for commit in saves {
+            let paths = commit.changes.iter().map(|change| change.path.clone());
+            self.saved
+                .extend(paths.map(|path| (path, commit.id.clone())));
+        }
+    }
+
+    pub fn record_accepted_work(&mut self) {
+        self.accepted = self.made.clone();
+        let outdated = self
+            .kept
+            .extract_if(.., |_, kept| kept.source == KeptFrom::AcceptedWork);
+        self.disposable.extend(outdated.map(|(id, _)| id));
+    }
     /// The items that can be deleted from the shelf, while these tasks are live.
     pub fn needless<'a>(
         &self,
@@ -37,12 +78,12 @@ impl Keepsakes {
         disposable.filter(move |id| !needed.contains(id) && !self.kept.contains_key(id))
     }
 
-    pub fn record(&mut self, effect: &Effect, outcome: &Outcome) {
+    pub fn record(&mut self, task: &Task, effect: &Effect, outcome: &Outcome) {
         match (effect, outcome) {
             (
                 Effect::Applier(ApplierRequest::Apply(transition)),
                 Outcome::Applier(ApplierOutcome::Applied { left }),
-            ) => self.record_made(&transition.side.swaps, left),
+            ) => self.record_made(task, &transition.side.swaps, left),
             (
                 Effect::Committer(CommitterRequest::Revert { side, .. }),
                 Outcome::Committer(CommitterOutcome::Reverted { left, .. }),
@@ -59,14 +100,22 @@ impl Keepsakes {
     }
 
     /// `left` are the paths at which nothing was changed.
-    fn record_made(&mut self, swaps: &[Swap], left: &[RawPath]) {
+    fn record_made(&mut self, task: &Task, swaps: &[Swap], left: &[RawPath]) {
+        let is_iteration = matches!(task.purpose(), Purpose::Iteration { .. });
         for swap in swaps {
             if left.contains(&swap.path) {
-                self.record_shelved(swap, swap.after, swap.kind == SwapKind::Work);
+                let source = (swap.kind == SwapKind::Work).then_some(KeptFrom::RevertedWork);
+                self.record_shelved(swap, swap.after, source);
                 continue;
             }
-            let is_owners = swap.before.is_some_and(|id| !self.made.remove(&id));
-            self.record_shelved(swap, swap.before, is_owners);
+            let source = match swap.before {
+                Some(id) if !self.made.remove(&id) => Some(KeptFrom::Owner),
+                Some(id) if is_iteration && self.accepted.contains(&id) => {
+                    Some(KeptFrom::AcceptedWork)
+                }
+                _ => None,
+            };
+            self.record_shelved(swap, swap.before, source);
             // The owner may put something into a folder, which its id would not show.
             if let Some(id @ ItemId::File(_)) = swap.after {
                 self.made.insert(id);
@@ -75,23 +124,39 @@ impl Keepsakes {
     }
 
     fn record_reverted(&mut self, swaps: &[Swap], left: &[RawPath]) {
-        for swap in swaps.iter().rev().filter(|swap| !left.contains(&swap.path)) {
+        // A path is left once for each of its swaps that could not be taken back: the earliest.
+        let mut left = Vec::from_iter(left);
+        let was_reverted = |swap: &&Swap| {
+            let place = left.iter().position(|path| **path == swap.path);
+            place.map(|place| left.swap_remove(place)).is_none()
+        };
+        let reverted: Vec<_> = swaps.iter().filter(was_reverted).collect();
+        for swap in reverted.into_iter().rev() {
             if let Some(id) = swap.before {
-                self.kept.remove(&id);
-                if self.disposable.remove(&id) && matches!(id, ItemId::File(_)) {
+                let source = self.kept.remove(&id).map(|kept| kept.source);
+                let is_runs_own =
+                    self.disposable.remove(&id) || source == Some(KeptFrom::AcceptedWork);
+                if is_runs_own && matches!(id, ItemId::File(_)) {
                     self.made.insert(id);
                 }
             }
             // Without a view, what is taken for a command's change may have been the owner's.
             let is_known = swap.after.is_some_and(|id| self.made.remove(&id));
-            self.record_shelved(swap, swap.after, swap.kind == SwapKind::Work || !is_known);
+            let is_precious = swap.kind == SwapKind::Work || !is_known;
+            self.record_shelved(
+                swap,
+                swap.after,
+                is_precious.then_some(KeptFrom::RevertedWork),
+            );
         }
     }
 
-    fn record_shelved(&mut self, swap: &Swap, item: Option<ItemId>, is_precious: bool) {
+    /// With no `source`, nobody will miss it.
+    fn record_shelved(&mut self, swap: &Swap, item: Option<ItemId>, source: Option<KeptFrom>) {
         let Some(id) = item else { return };
-        if is_precious && swap.kind != SwapKind::Generated {
-            self.kept.insert(id, swap.path.clone());
+        if let Some(source) = source.filter(|_| swap.kind != SwapKind::Generated) {
+            let path = swap.path.clone();
+            self.kept.insert(id, Kept { path, source });
         } else {
             self.disposable.insert(id);
         }
@@ -101,7 +166,7 @@ impl Keepsakes {
     fn record_found(&mut self, swaps: &[Swap]) {
         for swap in swaps {
             let is_owners = swap.before.is_some_and(|id| !self.presumed.remove(&id));
-            self.record_shelved(swap, swap.before, is_owners);
+            self.record_shelved(swap, swap.before, is_owners.then_some(KeptFrom::Owner));
             self.presumed.extend(swap.after);
         }
     }

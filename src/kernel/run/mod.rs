@@ -20,6 +20,7 @@ mod test_progress;
 pub use blackboard::Posting;
 pub use exchanges::{Exchange, RecoveryTrigger, Streak, TurnMark};
 pub use gate_state::{GateResult, TestCommandSearch};
+pub use keepsakes::KeptFrom;
 pub use phase::{Lifecycle, RunPhase};
 pub use proof_state::{Dispute, RequirementState, Visibility};
 pub use refinement::{Baseline, Experiment, Fate, Number};

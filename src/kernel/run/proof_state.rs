@@ -38,7 +38,7 @@ pub struct ProofState {
     pub was_unshielded: bool,
     /// Whether a program with tools of its own, which no sandbox of clk's confines, has built.
     pub had_native_tools: bool,
-    /// Whether an agent's command, other than an install, has changed an installed package.
+    /// Whether an agent's command, with no package manager, has changed an installed package.
     pub has_altered_dependencies: bool,
     /// Why qa's tests could not be committed.
     pub failure_to_add: Option<Text>,

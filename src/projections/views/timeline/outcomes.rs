@@ -129,21 +129,17 @@ fn applied(step: &Transition, left: &[RawPath], state: &State) -> Message {
     level.says(format!("applied {}{news}", count(items, "change")))
 }
 
-/// A further line for each of the owner's items that the swaps have put on the shelf.
+/// A further line, if the swaps have put items on the shelf that the owner must hear of.
 fn shelved(swaps: &[Swap], state: &State) -> String {
-    let mut lines = String::new();
-    for swap in swaps {
-        if let Some(id) = swap
-            .before
-            .filter(|id| state.keepsakes.kept.contains_key(id))
-        {
-            lines += &format!(
-                "\nkept the old {} as {id}",
-                first_line(&swap.path.to_string())
-            );
-        }
+    let is_kept = |swap: &&Swap| {
+        swap.before
+            .is_some_and(|id| state.keepsakes.kept.contains_key(&id))
+    };
+    let paths = words::short_list(swaps.iter().filter(is_kept).map(|swap| &swap.path));
+    if paths.is_empty() {
+        return paths;
     }
-    lines
+    format!("\nkept the old {}", first_line(&paths))
 }
 
 fn left_alone(paths: &[RawPath]) -> String {
