@@ -1,11 +1,14 @@
-//! Which files matter to a task: an index of the words in their paths and in what they define.
+//! Which files matter to a task: an index of the words in their paths and in their code.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
+use super::ranking::{Ranking, Words, words};
 use crate::events::RelPath;
+
+use crate::pattern::regex;
 use crate::protocol::source::definition;
 use crate::text::headline;
 use crate::workspace::git;
@@ -14,8 +17,11 @@ use crate::workspace::git;
 /// files. A larger one is listed once in `RELIST_INTERVAL`.
 const SMALL_PROJECT: usize = 200;
 const RELIST_INTERVAL: Duration = Duration::from_secs(60);
-/// A word that more files than this have, and more than one in twenty, says nothing about a file.
-const COMMON_WORD_FILES: usize = 200;
+/// Past this much source code, only paths and definitions are indexed, to bound time and memory.
+const MAX_INDEXED_BYTES: usize = 8 << 20;
+/// How many mentions in a file's code one in its path, or in a name that it defines, is worth.
+const PATH_WEIGHT: f32 = 8.0;
+const DEFINITION_WEIGHT: f32 = 3.0;
 /// How many files a bare file name may stand for.
 const MAX_NAMESAKES: usize = 3;
 const MAX_SOURCE_BYTES: u64 = 400_000;
@@ -32,8 +38,8 @@ pub struct Index {
     last_listed: Option<Instant>,
     /// It has an entry for every file.
     definitions: BTreeMap<RelPath, Vec<String>>,
-    /// Nothing is ever taken out, so it may name files that are gone.
-    files_by_word: BTreeMap<String, BTreeSet<RelPath>>,
+    ranking: Ranking,
+    indexed_bytes: usize,
 }
 
 impl Index {
@@ -42,13 +48,15 @@ impl Index {
             root: root.to_owned(),
             last_listed: None,
             definitions: BTreeMap::new(),
-            files_by_word: BTreeMap::new(),
+            ranking: Ranking::default(),
+            indexed_bytes: 0,
         }
     }
 
     /// Reads a file again that the run has changed.
     pub fn update(&mut self, path: &RelPath) {
         self.definitions.remove(path);
+        self.ranking.remove(path);
         if self.root.join(&**path).symlink_metadata().is_ok() {
             self.add(path.clone());
         }
@@ -61,7 +69,12 @@ impl Index {
             return;
         }
         let present: BTreeSet<_> = git::list_files(&self.root, "").into_iter().collect();
-        self.definitions.retain(|path, _| present.contains(path));
+        for (gone, _) in self
+            .definitions
+            .extract_if(.., |path, _| !present.contains(path))
+        {
+            self.ranking.remove(&gone);
+        }
         for path in present {
             if !self.definitions.contains_key(&path) {
                 self.add(path);
@@ -99,54 +112,37 @@ impl Index {
 
     /// The files that share words with `text`, best first. A rare word counts for more.
     pub(super) fn rank(&self, text: &str) -> Vec<RelPath> {
-        let total = self.definitions.len();
-        let mut scores: BTreeMap<&RelPath, f64> = BTreeMap::new();
-        for word in BTreeSet::from_iter(words(text)) {
-            let Some(files) = self.files_by_word.get(&word) else {
-                continue;
-            };
-            if files.len() > COMMON_WORD_FILES.max(total / 20) {
-                continue;
-            }
-            let weight = (1.0 + total as f64 / files.len() as f64).ln();
-            for path in files {
-                *scores.entry(path).or_default() += weight;
-            }
-        }
-        let mut ranked = Vec::from_iter(scores);
-        ranked.retain(|(path, _)| self.definitions.contains_key(path));
-        ranked.sort_by(|(_, a), (_, b)| b.total_cmp(a));
-        ranked.into_iter().map(|(path, _)| path.clone()).collect()
+        self.ranking.rank(text)
     }
 
     fn files_called(&self, name: &str) -> impl Iterator<Item = &RelPath> {
-        let first_word = words(name).into_iter().next();
-        let with_that_word = first_word.and_then(|word| self.files_by_word.get(&word));
+        let first_word = words(name).into_iter().next().unwrap_or_default();
+        let with_that_word: Vec<_> = self.ranking.files_with(&first_word).collect();
         with_that_word
             .into_iter()
-            .flatten()
-            .filter(move |path| path.file_name() == name && self.definitions.contains_key(path))
+            .filter(move |path| path.file_name() == name)
     }
 
     fn add(&mut self, path: RelPath) {
         let source = self.read_source(&path).unwrap_or_default();
-        let mut file_words = words(&path);
+        let mut file_words = Words::default();
+        file_words.add(&path, PATH_WEIGHT);
         let mut names = Vec::new();
         for name in source.lines().filter_map(definition).take(MAX_DEFINITIONS) {
-            file_words.extend(words(name));
+            file_words.add(name, DEFINITION_WEIGHT);
             names.push(headline(name, 60));
         }
-        for word in file_words {
-            let files = self.files_by_word.entry(word).or_default();
-            files.insert(path.clone());
+        if self.indexed_bytes < MAX_INDEXED_BYTES {
+            self.indexed_bytes += source.len();
+            file_words.add(&source, 1.0);
         }
+        self.ranking.insert(path.clone(), file_words, prior(&path));
         self.definitions.insert(path, names);
     }
 
     /// `None` for a file that is not source code, or is too large to have been written by hand.
     fn read_source(&self, path: &RelPath) -> Option<String> {
-        let (_, extension) = path.rsplit_once('.')?;
-        if !SOURCE_EXTENSIONS.contains(&extension) {
+        if !is_source(path) {
             return None;
         }
         let file = self.root.join(&**path);
@@ -158,28 +154,18 @@ impl Index {
     }
 }
 
-/// `parseHTTP_dates.py` is `parse`, `http`, `date` and `py`.
-fn words(text: &str) -> Vec<String> {
-    let mut spaced = String::new();
-    let mut after_lower = false;
-    for c in text.chars() {
-        if c.is_uppercase() && after_lower {
-            spaced.push(' ');
-        }
-        after_lower = c.is_lowercase();
-        spaced.extend(c.to_lowercase());
-    }
-    spaced
-        .split(|c: char| !c.is_alphanumeric())
-        .filter(|word| !word.is_empty())
-        .map(|word| singular(word).to_owned())
-        .collect()
+pub(super) fn is_source(path: &RelPath) -> bool {
+    let extension = path.rsplit_once('.').map(|(_, extension)| extension);
+    extension.is_some_and(|extension| SOURCE_EXTENSIONS.contains(&extension))
 }
 
-fn singular(word: &str) -> &str {
-    match word.strip_suffix('s') {
-        Some(stem) if stem.len() > 2 => stem,
-        _ => word,
+/// Tests and examples repeat a task's words, and are seldom what must change.
+fn prior(path: &RelPath) -> f32 {
+    let aside = regex!(r"(?i)(?:^|[/_.-])(?:tests?|specs?|examples?|benchmarks?|docs|vendor)[/_.]");
+    if is_source(path) && !aside.is_match(path) {
+        1.0
+    } else {
+        0.3
     }
 }
 

@@ -13,6 +13,7 @@ mod kinds;
 mod opening;
 mod project_files;
 mod proof;
+mod ranking;
 mod sections;
 mod system;
 mod texts;

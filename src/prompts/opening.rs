@@ -37,7 +37,7 @@ pub fn opening(
             sections.room * 2 / 3
         };
         let metric = state.settings.metric.command.as_deref().unwrap_or_default();
-        let about = format!("{task_text}\n{metric}");
+        let about = format!("{}\n{metric}", subject_words(sections, stage));
         let touched = touched_files(sections, stage);
         files = ProjectFiles::select(index, sections.root, &about, &touched, room, sections.style);
     }
@@ -84,6 +84,37 @@ pub fn opening(
     }
     add("Your task", &task_text);
     Ok((written.join("\n\n"), files.shown))
+}
+
+/// What people and agents have said of the task. clk's own wording would match files by chance.
+fn subject_words(sections: &Sections<'_>, stage: Option<&StageState>) -> String {
+    let state = sections.state;
+    let mut texts = vec![&sections.task.assignment.objective];
+    match stage {
+        Some(stage) => texts.extend(
+            [&stage.spec.objective]
+                .into_iter()
+                .chain(&stage.spec.validation)
+                .chain(&stage.last_failure),
+        ),
+        None => {
+            texts.extend(
+                state
+                    .proof
+                    .requirements
+                    .iter()
+                    .map(|known| &known.spec.text),
+            );
+            texts.extend(state.stages.unfinished().map(|stage| &stage.spec.objective));
+        }
+    }
+    if texts.iter().all(|text| text.trim().is_empty()) || state.stages.all().len() <= 1 {
+        texts.push(&state.idea.statement);
+    }
+    let texts = texts
+        .into_iter()
+        .chain(state.owner_input.iter().map(|input| &input.text));
+    texts.map(|text| format!("{text}\n")).collect()
 }
 
 /// The files that the task has changed, and those of the work that it builds on: its stage's

@@ -1,5 +1,11 @@
 //! What source code defines, as far as its keywords tell.
 
+use std::collections::BTreeMap;
+
+use super::lines::indent;
+use crate::pattern::regex;
+use crate::text::headline;
+
 const MODIFIERS: [&str; 12] = [
     "pub",
     "pub(crate)",
@@ -47,6 +53,50 @@ pub fn definition(line: &str) -> Option<&str> {
         rest = line.split_once(") ")?.1;
     }
     words(rest).next().filter(|name| !name.is_empty())
+}
+
+/// The lines of `text` that begin a definition, with their numbers, within `room` bytes. Those for
+/// which `is_wanted` holds get the room first. Empty if there are none.
+pub fn outline(text: &str, room: usize, is_wanted: impl Fn(&str) -> bool) -> String {
+    const WIDTH: usize = 80;
+    let mut heads: Vec<_> = (1..)
+        .zip(text.lines())
+        .filter(|(_, line)| is_head(line))
+        .collect();
+    let total = heads.len();
+    heads.sort_by_cached_key(|(_, line)| (!is_wanted(line), indent(line).len()));
+    let mut shown = BTreeMap::<usize, String>::new();
+    let mut bytes = 0;
+    for (number, line) in heads {
+        let nested = if indent(line).is_empty() { "" } else { "  " };
+        let head = headline(line.trim_end_matches([' ', '{', ':']), WIDTH);
+        let row = format!("{number}: {nested}{head}\n");
+        bytes += row.len();
+        if bytes > room {
+            break;
+        }
+        shown.insert(number, row);
+    }
+    let more = match total - shown.len() {
+        0 => String::new(),
+        more => format!("… and {more} more\n"),
+    };
+    shown.into_values().collect::<String>() + &more
+}
+
+/// Beside what has a keyword: an `impl`, a function that is assigned, and one in the manner of C.
+fn is_head(line: &str) -> bool {
+    let without_keyword = regex!(
+        r"(?x)^(?:
+            impl\b
+          | [\w.$]+\ =\ (?:async\ )?function\b
+          | \ {0,4} (?:[\w:<>\[\],*&]+\ +)+ [*&]*[\w:]+ \([^;=]*[),{]$
+        )"
+    );
+    let is_statement = regex!(
+        r"^\s*(?:return|else|if|for|while|switch|case|throw|raise|new|await|yield|assert|defer|go|with|not|and|or|match|in|[*/#])\W"
+    );
+    definition(line).is_some() || (without_keyword.is_match(line) && !is_statement.is_match(line))
 }
 
 /// The names that `before` defines and `after` no longer mentions.

@@ -2,6 +2,7 @@
 
 use std::path::Path;
 
+use globset::GlobBuilder;
 use regex::{Regex, RegexBuilder};
 
 use super::excerpt::show;
@@ -25,6 +26,12 @@ pub fn read(
     lines: Option<(u32, u32)>,
     drafts: &[Change],
 ) -> ApplierOutcome {
+    if is_glob(root, written) {
+        return match files_in(root, written) {
+            Ok(paths) => listing("The glob matches", &paths),
+            Err(rejection) => rejection.into(),
+        };
+    }
     let path = match resolve(root, written, Links::Follow) {
         Ok(path) => path,
         Err(rejection) => return rejection.into(),
@@ -41,10 +48,9 @@ pub fn read(
                 file: Some(version),
             }
         }
-        Ok(None) if root.join(&*path).is_dir() => ApplierOutcome::Saw {
-            text: list_folder(root, &path).into(),
-            file: None,
-        },
+        Ok(None) if root.join(&*path).is_dir() => {
+            listing(&format!("Folder {path}/ holds"), &list_files(root, &path))
+        }
         Ok(None) => {
             let suggestion = suggest_name(root, &path);
             Rejection::new(format!("{path} does not exist.{suggestion}")).into()
@@ -53,13 +59,15 @@ pub fn read(
     }
 }
 
-fn list_folder(root: &Path, folder: &RelPath) -> String {
-    let paths = list_files(root, folder);
-    let mut listing = format!("Folder {folder}/ holds {} files:\n", paths.len());
+fn listing(subject: &str, paths: &[RelPath]) -> ApplierOutcome {
+    let mut text = format!("{subject} {} files:\n", paths.len());
     for path in paths.iter().take(MAX_LISTED_FILES) {
-        listing += &format!("{path}\n");
+        text += &format!("{path}\n");
     }
-    listing
+    ApplierOutcome::Saw {
+        text: text.into(),
+        file: None,
+    }
 }
 
 /// A sentence, with a space before it, that names the file most like `missing`. Empty if none is
@@ -77,10 +85,33 @@ pub(super) fn suggest_name(root: &Path, missing: &RelPath) -> String {
     }
 }
 
-/// Finds the lines that match, in the project or in the folder `under`.
+/// The files in the folder `written`, or those that it matches if it is a glob.
+fn files_in(root: &Path, written: &str) -> Result<Vec<RelPath>, Rejection> {
+    if !is_glob(root, written) {
+        return Ok(list_files(root, &resolve(root, written, Links::Follow)?));
+    }
+    // As in `.gitignore`, one with no folder matches at any depth.
+    let pattern = written.trim_start_matches("./");
+    let anywhere = if pattern.contains('/') { "" } else { "**/" };
+    let glob = GlobBuilder::new(&format!("{anywhere}{pattern}"))
+        .literal_separator(true)
+        .build();
+    let glob = glob.map_err(|error| Rejection::new(format!("PATH is no glob: {error}.")))?;
+    let matcher = glob.compile_matcher();
+    let mut paths = list_files(root, "");
+    paths.retain(|path| matcher.is_match(&**path));
+    Ok(paths)
+}
+
+/// Brackets alone do not count: web frameworks put them in the names of files.
+fn is_glob(root: &Path, written: &str) -> bool {
+    written.contains(['*', '?', '{']) && !root.join(written).exists()
+}
+
+/// Finds the lines that match, in the project or in the folder or glob `under`.
 pub fn search(root: &Path, pattern: &str, under: Option<&str>) -> ApplierOutcome {
-    let folder = match resolve(root, under.unwrap_or_default(), Links::Follow) {
-        Ok(folder) => folder,
+    let paths = match files_in(root, under.unwrap_or_default()) {
+        Ok(paths) => paths,
         Err(rejection) => return rejection.into(),
     };
     let Ok(regex) = search_regex(pattern) else {
@@ -88,7 +119,7 @@ pub fn search(root: &Path, pattern: &str, under: Option<&str>) -> ApplierOutcome
     };
     let mut report = String::new();
     let mut hits = 0;
-    for path in list_files(root, &folder) {
+    for path in paths {
         let Ok(Some(file)) = files::read(root, &path) else {
             continue;
         };

@@ -4,9 +4,12 @@ use std::borrow::Cow;
 
 use super::files;
 use crate::events::{File, FileVersion, RelPath};
+use crate::protocol::source;
 
 /// The most that one read returns. An agent gets the rest with `LINES:`.
 const MAX_READ_BYTES: usize = 48_000;
+/// A file that does not fit comes with an outline, to choose those lines by.
+const OUTLINE_BYTES: usize = 6000;
 
 /// A file, or the asked part of it, as an agent is shown it.
 pub(super) fn show(
@@ -21,6 +24,12 @@ pub(super) fn show(
             false,
         ),
     };
+    if let Some(text) = files::as_text(file).filter(|_| is_partial && lines.is_none()) {
+        let outline = source::outline(&text, OUTLINE_BYTES, |_| false);
+        if !outline.is_empty() {
+            shown = format!("Outline of {path}:\n{outline}\n{shown}");
+        }
+    }
     if matches!(files::as_text(file), Some(Cow::Owned(_))) {
         shown += "It is not UTF-8: each \u{fffd} stands for other bytes, and only a command can change it.\n";
     }

@@ -1,5 +1,7 @@
 //! What an agent is shown of a large repository, and the limits on size.
 
+use serde_json::json;
+
 use crate::rig::*;
 
 /// For `ulimit`: 512 MiB of data.
@@ -179,4 +181,53 @@ fn a_small_model_may_drop_only_the_definitions_that_its_task_names() {
         .exits(0)
         .says("leaves out area.");
     assert_eq!(project.committed("shapes.py"), careful);
+}
+
+#[test]
+fn a_large_file_is_outlined_and_leaves_room_for_the_others() {
+    let steps = (0..3000).map(|n| format!("def step_{n}(value):\n    return value + {n}\n"));
+    let large = String::from_iter(steps) + "def refund_order(order):\n    return order.voucher\n";
+    let project = Project::with(&[
+        ("shop.py", &large),
+        (
+            "codes.py",
+            "def expire(code):\n    # A voucher lasts a year.\n    return code\n",
+        ),
+        ("LICENSE", "Permission is granted."),
+    ]);
+    let search = "ACTION: search\nPATTERN: vouch.r\nPATH: c*.py\nEND_ACTION\n";
+    project
+        .model
+        .replies([read("*.py") + search, read("shop.py")]);
+    project
+        .clk(&about("A refund keeps its voucher", project.one_stage(&[])))
+        .exits(1);
+    let calls = project.model.calls();
+    let first = &calls[0].prompt;
+    assert!(first.contains("6001: def refund_order(order)") && first.contains("lasts a year"));
+    assert!(first.len() < 24_000 && !first.contains("Permission is granted"));
+    assert!(
+        calls[1].prompt.contains("matches 2 files")
+            && calls[1].prompt.contains("found:\ncodes.py:2:")
+    );
+    assert!(
+        !calls[1].prompt.contains("shop.py:6002") && calls[2].prompt.contains("Outline of shop.py")
+    );
+}
+
+#[test]
+fn qa_is_told_of_a_lock_file_in_one_line() {
+    let project = Project::with(&[("a.txt", "one\n")]);
+    project.model.script(|call| match &*call.agent {
+        "qa" => ACCEPT.to_owned(),
+        _ => write("b.txt", "two") + &run("seq 1000 1999 > yarn.lock") + DONE,
+    });
+    let stages = json!([
+        { "id": "build", "objective": "Work." },
+        { "id": "look", "objective": "Review.", "agent": "qa", "depends_on": ["build"] },
+    ]);
+    project.clk(&project.workflow(stages, &[])).exits(0);
+    let review = &project.model.calls()[1].prompt;
+    assert!(review.contains("yarn.lock is generated: 1000 lines added") && review.contains("+two"));
+    assert!(!review.contains("1500\n"));
 }

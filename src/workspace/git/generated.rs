@@ -63,6 +63,20 @@ pub fn is_lock_file(path: &RelPath) -> bool {
     LOCK_FILES.contains(&path.file_name())
 }
 
+/// Whether a committed file is, by its name, a tool's work that nobody reads.
+pub fn is_written_by_tool(path: &RelPath) -> bool {
+    let endings = [
+        ".lock",
+        "-lock.json",
+        ".min.js",
+        ".min.css",
+        ".js.map",
+        ".pb.go",
+        "_pb2.py",
+    ];
+    is_lock_file(path) || endings.iter().any(|ending| path.ends_with(ending))
+}
+
 /// Whether an item that is not committed is a tool's, and no loss. `has` looks for a name in it.
 pub fn can_be_made_again(path: &Path, is_ignored: bool, has: impl Fn(&str) -> bool) -> bool {
     let name = path.file_name().unwrap_or_default().to_string_lossy();

@@ -7,6 +7,7 @@ use anyhow::Result;
 use git2::build::TreeUpdateBuilder;
 use git2::{AttrValue, DiffOptions, ObjectType, Oid, Patch, Tree};
 
+use super::generated;
 use super::repo::Repo;
 use crate::events::{Change, CommitId, File, FileMode, RelPath, TreeId};
 use crate::workspace::files;
@@ -81,7 +82,7 @@ impl Repo {
         Ok(commit == base || self.git.graph_descendant_of(commit, base)?)
     }
 
-    /// A patch for each file that differs between `commit` and HEAD.
+    /// A patch for each file that differs between `commit` and HEAD. A tool's file gets one line.
     pub fn patches_since(&self, commit: &CommitId) -> Result<Vec<String>> {
         let old = self.tree_of(commit)?;
         let diff = self
@@ -89,7 +90,17 @@ impl Repo {
             .diff_tree_to_tree(Some(&old), Some(&self.head_tree()?), None)?;
         let mut patches = Vec::new();
         for at in 0..diff.deltas().len() {
-            if let Some(mut patch) = Patch::from_diff(&diff, at)? {
+            let Some(mut patch) = Patch::from_diff(&diff, at)? else {
+                continue;
+            };
+            let path = patch.delta().new_file().path().map(Path::to_string_lossy);
+            let path = RelPath::new(&*path.unwrap_or_default());
+            if generated::is_written_by_tool(&path) {
+                let (_, added, removed) = patch.line_stats()?;
+                patches.push(format!(
+                    "{path} is generated: {added} lines added, {removed} removed\n"
+                ));
+            } else {
                 patches.push(String::from_utf8_lossy(&patch.to_buf()?).into_owned());
             }
         }
