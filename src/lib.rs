@@ -25,6 +25,7 @@ mod workspace;
 pub fn main() -> std::process::ExitCode {
     exec::process::reap_if_asked()
         .or_else(exec::sandbox::try_view_if_asked)
+        .or_else(agents::relay_if_asked)
         .or_else(app::background::serve_if_asked)
         .unwrap_or_else(cli::main)
 }

@@ -12,8 +12,9 @@ from pathlib import Path
 from typing import Any
 
 from extension import EXTENSION_CASES
-from project import KEY, OTHER_KEY, Programs, Project, Run
+from project import KEY, OTHER_KEY, Programs, Project, Run, expect
 from server import RESET_S, Error, Reply
+from tools import TOOL_CASES
 
 VENDORS = ("claude", "codex", "gemini", "pi")
 
@@ -23,10 +24,6 @@ def writing(path: str) -> str:
 
 
 HELLO = Reply(writing("hello.txt"))
-
-
-def expect(found: object, wanted: object, run: Run | None = None) -> None:
-    assert found == wanted, f"{found!r}, not {wanted!r}\n{run.output[-1500:] if run else ''}"
 
 
 def finish(project: Project, *script: Reply | Error, objective: str = "Write the greeting.") -> Run:
@@ -45,6 +42,7 @@ def survives(project: Project, first: Reply | Error, kind: str) -> Run:
 
 
 def success(project: Project) -> None:
+    project.configure("tools", "off")
     project.configure("max_output_tokens", "12345")
     [reply] = finish(project, HELLO).outcomes("replied")
     expect((reply["text"], reply["finish"]), (HELLO.text, "complete"))
@@ -128,7 +126,15 @@ def edit(project: Project, path: Path) -> Reply:
     return Reply(tool=calls[project.vendor])
 
 
+def own_tools_refused(project: Project) -> None:
+    own = edit(project, project.root / "own.txt")
+    # pi's own tool has the name of clk's.
+    finish(project, Reply(tool=("ls", {})) if project.vendor == "pi" else own, HELLO)
+    assert not (project.root / "own.txt").exists()
+
+
 def tools_off(project: Project) -> None:
+    project.configure("tools", "off")
     finish(project, edit(project, project.root / "own.txt"), HELLO)
     assert not (project.root / "own.txt").exists()
 
@@ -222,6 +228,7 @@ def mixed(project: Project) -> None:
 Case = Callable[[Project], None]
 RECORDED: list[Case] = [success, bad_key, rate_limit, overload, too_long, truncated, cut_stream, usage_limit]
 FOR_EACH: list[Case] = [*RECORDED, plain_text, tools_off, native_tools, stop, own_login, no_login, bad_argument, wizard]
+FOR_EACH += [own_tools_refused, *TOOL_CASES]
 CASES: list[tuple[str, Case]] = [
     *((vendor, case) for vendor in VENDORS for case in FOR_EACH),
     *((vendor, api) for vendor in ("claude", "codex", "gemini")),

@@ -37,6 +37,10 @@ class Run:
         return [outcome[kind] for outcome in outcomes if isinstance(outcome, dict) and kind in outcome]
 
 
+def expect(found: object, wanted: object, run: Run | None = None) -> None:
+    assert found == wanted, f"{found!r}, not {wanted!r}\n{run.output[-1500:] if run else ''}"
+
+
 class Project:
     def __init__(self, programs: Programs, vendor: str) -> None:
         self.programs, self.vendor, self.mock = programs, vendor, Mock()
@@ -44,7 +48,7 @@ class Project:
         self.base = Path(self.folder.name).resolve()
         self.root, self.home = self.base / "project", self.base / "home"
         self.started: list[subprocess.Popen[bytes]] = []
-        for folder in (self.root, self.home, self.base / "tmp", self.base / "bin"):
+        for folder in (self.root, self.home, self.base / "tmp", self.base / "bin", self.base / "cache"):
             folder.mkdir()
         # PATH holds no folder in which another copy of these programs could be.
         for tool in (programs.modules / f"node-{programs.platform}/bin/node", "/bin/sh", "/usr/bin/tee"):
@@ -54,6 +58,7 @@ class Project:
             "PATH": str(self.base / "bin"),
             "HOME": str(self.home),
             "TMPDIR": str(self.base / "tmp"),
+            "XDG_CACHE_HOME": str(self.base / "cache"),
             "OPENAI_API_KEY": OTHER_KEY,
             "CLK_PROVIDER": vendor,
             "CLK_PROVIDER_RETRY_BACKOFF_S": "0.01",
@@ -67,7 +72,8 @@ class Project:
         for name in ("claude", "codex", "gemini", "pi"):
             self.env |= {f"CLK_{name.upper()}_COMMAND": str(programs.path(name)), f"CLK_{name.upper()}_API_KEY": KEY}
         model = {"id": "small", "cost": {"input": 3, "output": 15, "cacheRead": 0.3, "cacheWrite": 0}}
-        server = {"baseUrl": f"{url}/v1", "api": "openai-completions", "apiKey": "$MOCK_API_KEY", "models": [model]}
+        abilities = {"reasoning": True, "input": ["text", "image"]}
+        server = {"baseUrl": f"{url}/v1", "api": "openai-completions", "apiKey": "$MOCK_API_KEY", "models": [model | abilities]}
         self.put("home/.pi/agent/models.json", json.dumps({"providers": {"mock": server}}))
 
     def close(self) -> None:
@@ -82,6 +88,13 @@ class Project:
         file.parent.mkdir(parents=True, exist_ok=True)
         file.write_text(content)
         return file
+
+    def commit(self, files: dict[str, str]) -> None:
+        for path, content in files.items():
+            self.put(f"project/{path}", content)
+        author = ["-c", "user.name=Owner", "-c", "user.email=owner@example.invalid"]
+        for words in (["init", "-qb", "main"], ["add", "-A"], [*author, "commit", "-qm", "Start"]):
+            subprocess.run(["git", *words], cwd=self.root, check=True)
 
     def configure(self, key: str, value: str) -> None:
         self.env[f"CLK_{self.vendor.upper()}_{key.upper()}"] = value

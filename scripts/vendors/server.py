@@ -63,8 +63,12 @@ def messages(reply: Reply, serial: int) -> list[Json]:
 def responses(reply: Reply, serial: int) -> list[Json]:
     content = [{"type": "output_text", "text": reply.text}]
     item: Json = {"type": "message", "id": f"msg_{serial}", "role": "assistant", "content": content}
-    if reply.tool:
+    if reply.tool and isinstance(reply.tool[1], str):
         item = {"type": "custom_tool_call", "call_id": f"call_{serial}", "name": reply.tool[0], "input": reply.tool[1]}
+    elif reply.tool:
+        namespace, _, name = reply.tool[0].rpartition(".")
+        item = {"type": "function_call", "call_id": f"call_{serial}", "name": name, "arguments": json.dumps(reply.tool[1])}
+        item |= {"namespace": namespace} if namespace else {}
     usage = {"input_tokens": 1000, "input_tokens_details": {"cached_tokens": 300}, "output_tokens": 50}
     response = {"id": f"resp_{serial}", "usage": {**usage, "total_tokens": 1050}}
     last: Json = {"type": "response.completed", "response": response}

@@ -10,10 +10,12 @@ use super::mail::{Delivery, Request};
 use super::repo_handle::RepoHandle;
 use super::worker::{Context, Performer, Worker};
 use super::workload::Performance;
-use crate::checks::{Accounting, Execution, Guard, Intake, Meter, close_after_trial, test_command};
+use crate::checks::{
+    Accounting, Execution, Guard, Intake, Meter, Service, close_after_trial, test_command,
+};
 use crate::events::{
     ApplierOutcome, ApplierRequest, Change, Command, CommandKind, Edits, FileAction, RefName,
-    SideChanges, Snapshot, Swap, Transition,
+    SideChanges, Snapshot, Swap, Text, Transition,
 };
 use crate::exec::sandbox::View;
 use crate::kernel::{Task, Visibility};
@@ -110,6 +112,7 @@ impl InTree<'_> {
             }
             ApplierRequest::Apply(step) => block_in_place(|| self.apply(step))?,
             ApplierRequest::Collect(edits) => self.collect(edits)?,
+            ApplierRequest::Run(command) if command.is_background => return self.start(command),
             ApplierRequest::Run(command) => return self.run(command),
         };
         Ok(Performance::Done(outcome))
@@ -166,7 +169,18 @@ impl InTree<'_> {
     /// With the file comes the guidance of its folders, unless the agent has had that.
     fn read(&self, path: &str, lines: Option<(u32, u32)>) -> ApplierOutcome {
         let root = self.checkout.root();
-        let mut outcome = browse::read(root, path, lines, &self.task.drafts.to_vec());
+        let temp = self.cx.resources.runner.temp();
+        let outside = Some(path).filter(|path| !Path::new(path).starts_with(root));
+        let scratch = outside.and_then(|path| browse::read_scratch(temp, path, lines));
+        let drafts = self.task.drafts.to_vec();
+        let mut outcome = scratch.unwrap_or_else(|| browse::read(root, path, lines, &drafts));
+        let model = self.task.prompting.model.as_ref();
+        if let ApplierOutcome::SawImage { text, .. } = &outcome
+            && !model.is_some_and(|model| model.sees_images)
+        {
+            let text = format!("{text} Your model cannot be shown pictures.").into();
+            return ApplierOutcome::Saw { text, file: None };
+        }
         if let ApplierOutcome::Saw {
             text,
             file: Some(file),
@@ -242,6 +256,52 @@ impl InTree<'_> {
         Ok(outcome)
     }
 
+    /// It changes nothing, so after a crash it is simply started again.
+    fn start(&self, command: &Command) -> Result<Performance<ApplierOutcome>> {
+        let resources = self.cx.resources.clone();
+        let service = self.service(&command.line)?;
+        let (command, meter) = (command.clone(), self.meter());
+        Ok(Performance::in_background(|cancel| async move {
+            let started = cancel
+                .run_until_cancelled(resources.background.start(service))
+                .await;
+            let Some(mut report) = started.transpose()? else {
+                return Ok(Some(ApplierOutcome::cut_off(None)));
+            };
+            meter.measure(&command, &mut report);
+            Ok(Some(ApplierOutcome::Ran(Box::new(report))))
+        }))
+    }
+
+    fn service(&self, line: &Text) -> Result<Service> {
+        let resources = &self.cx.resources;
+        let root = self.checkout.root();
+        let project = Repo::open(resources.checkout.root())?;
+        let vault = Vault::of(&project);
+        let folder = vault
+            .views()
+            .join(format!("{}.background", self.view_name()));
+        let runner = if self.is_in_project() {
+            resources.runner.clone()
+        } else {
+            resources.runner.for_worktree(root)
+        };
+        let head = self.repo.head()?;
+        Ok(Service {
+            task: self.task.id().clone(),
+            run: self.cx.state.run.clone(),
+            line: line.clone(),
+            runner,
+            view: View::new(root, &folder),
+            hidden: vec![
+                state_backup::backup_folder(&project),
+                vault.folder().to_owned(),
+                resources.project.root().join(FOLDER),
+            ],
+            files: self.task.tree_use.uncommitted.digest_after(&head),
+        })
+    }
+
     fn run(&self, command: &Command) -> Result<Performance<ApplierOutcome>> {
         let resources = &self.cx.resources;
         let is_remote = executor::runs_on_cluster(&self.cx.state, command);
@@ -270,7 +330,19 @@ impl InTree<'_> {
         let stamp = self.request.stamp(&self.cx.state);
         let meter = self.meter();
         let command = command.clone();
+        // No check may pass thanks to a process that an agent has left running.
+        let line = self
+            .task
+            .background
+            .as_ref()
+            .filter(|_| command.kind == CommandKind::Work);
+        let service = line.map(|line| self.service(line)).transpose()?;
+        let (resources, task) = (resources.clone(), self.task.id().clone());
         Ok(Performance::in_background(|cancel| async move {
+            let readied = cancel
+                .run_until_cancelled(resources.background.ensure(&task, service))
+                .await;
+            let remark = readied.transpose()?.flatten();
             let execution = Execution {
                 checkout,
                 runner,
@@ -287,6 +359,7 @@ impl InTree<'_> {
             };
             let mut outcome = execution.perform().await?;
             if let ApplierOutcome::Ran(report) = &mut outcome {
+                report.remarks.extend(remark);
                 meter.measure(&command, report);
             }
             Ok(Some(outcome))

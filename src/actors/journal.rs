@@ -90,6 +90,7 @@ impl JournalState {
                 }
                 Event::Requested { id, .. } => self.deliver(id),
                 Event::Cancelled { id } => self.routes.cancel(&envelope.to, id),
+                Event::TaskEnded { task, .. } => self.resources.release(task),
                 _ => {}
             }
         }

@@ -9,10 +9,15 @@ use super::mail::{Delivery, Request};
 use super::resources::Resources;
 use super::workload::Performance;
 use crate::agents::{self, Completion};
-use crate::events::{Call, CallOutcome, Failure, FailureKind, Isolation, Reply, RequestId, Text};
+use crate::events::{
+    Block, Call, CallOutcome, Failure, FailureKind, Finish, Isolation, Reply, RequestId, Text,
+    ToolUse,
+};
 use crate::protocol::reply::{self, Parsed};
+use crate::protocol::tools;
 use crate::trace;
 use crate::workspace::git::Worktree;
+use crate::workspace::secrets::Secrets;
 
 /// Makes one attempt. All retrying is the kernel's.
 pub(super) fn perform(
@@ -54,7 +59,9 @@ async fn ask(resources: &Resources, id: &RequestId, call: &Call) -> CallOutcome 
         on_text: &on_text,
     };
     match resources.providers.complete(request).await {
-        Ok(completion) => CallOutcome::Replied(Box::new(parse(completion))),
+        Ok(completion) => {
+            CallOutcome::Replied(Box::new(parse(completion, call, &resources.secrets)))
+        }
         Err(failure) => {
             trace_failure(call, &failure);
             CallOutcome::CallFailed(failure)
@@ -62,14 +69,36 @@ async fn ask(resources: &Resources, id: &RequestId, call: &Call) -> CallOutcome 
     }
 }
 
-fn parse(
-    Completion {
-        text,
+fn parse(completion: Completion, call: &Call, secrets: &Secrets) -> Reply {
+    let Completion {
+        text: said,
         finish,
         usage,
-    }: Completion,
-) -> Reply {
-    let parsed: Parsed = reply::parse(&text, finish);
+        mut calls,
+        verbatim,
+        ..
+    } = completion;
+    let mut parsed: Parsed = reply::parse(&said, finish);
+    let mut text = said.clone();
+    for call in &mut calls {
+        match tools::actions_of(call) {
+            Ok(actions) => {
+                text += &tools::as_blocks(&actions);
+                call.blocks = actions.len();
+                parsed.blocks.extend(actions.into_iter().map(Block::Action));
+            }
+            Err(fault) => {
+                text += &format!("\n{} {}\n", call.name, call.arguments);
+                parsed.faults.push(fault);
+            }
+        }
+    }
+    // Redaction would alter it, and a service refuses reasoning that has been altered or cut.
+    let is_intact =
+        |turn: &String| finish != Finish::Truncated && !secrets.found_in(turn.as_bytes());
+    // A recording's model had tools, though its provider has none.
+    let has_tools = !call.prompt.model.acting.is_text() || verbatim.is_some();
+    let verbatim = verbatim.map(|turn| turn.to_string()).filter(is_intact);
     Reply {
         text: text.into(),
         finish,
@@ -77,6 +106,11 @@ fn parse(
         blocks: parsed.blocks,
         prose: parsed.prose.into(),
         faults: parsed.faults.into_iter().map(Text::from).collect(),
+        tool_use: has_tools.then(|| ToolUse {
+            said: said.into(),
+            calls,
+            verbatim: verbatim.map(Text::from),
+        }),
     }
 }
 

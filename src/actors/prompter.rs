@@ -58,6 +58,8 @@ impl Performer for Prompter {
         let (provider, model_name) = cx.state.provider_of(&task.assignment);
         let mut model = cx.resources.providers.model(provider, model_name)?;
         model.native_tools &= task.builds();
+        let role = cx.state.roster.get(&task.agent());
+        model.effort = role.and_then(|role| role.effort).or(model.effort);
         model.max_output_tokens =
             output_cap(&model, task, cx.resources.providers.may_raise_cap(provider));
         // The project's index serves a worktree too, since the two differ in few files.

@@ -9,9 +9,9 @@ use tokio::sync::{broadcast, mpsc};
 use super::journal_handle::JournalHandle;
 use super::mail::{Batch, Request};
 use crate::agents::Providers;
-use crate::checks::Guard;
+use crate::checks::{Background, Guard};
 use crate::events::settings::WebhookFormat;
-use crate::events::{Receiver, RefName, RequestId, Text};
+use crate::events::{Receiver, RefName, RequestId, TaskId, Text};
 use crate::exec::process::Runner;
 use crate::exec::ray::Cluster;
 use crate::kernel::{State, Task};
@@ -31,6 +31,7 @@ pub struct Resources {
     pub providers: Providers,
     pub secrets: Secrets,
     pub runner: Runner,
+    pub background: Background,
     pub cluster: Option<Arc<Cluster>>,
     /// Whether the sandbox keeps commands out of `.clk` and `.git`.
     pub shielded: bool,
@@ -52,6 +53,12 @@ impl Resources {
         task.worktree
             .is_some()
             .then(|| Worktree::of(&self.run, task.id()))
+    }
+
+    /// Ends the processes that have lived from one of the task's requests to the next.
+    pub(super) fn release(&self, task: &TaskId) {
+        self.providers.release(task);
+        self.background.release(task);
     }
 
     /// What may not be changed or committed on `branch`.

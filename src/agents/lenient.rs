@@ -7,7 +7,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Deserializer};
 use serde_json::Value;
 
-use crate::events::Money;
+use crate::events::{Money, ToolCall};
 
 /// Declares structs that deserialise with [`field`] on each of their fields.
 macro_rules! lenient_structs {
@@ -52,6 +52,21 @@ pub fn count(value: &Value) -> u64 {
 
 pub fn items(value: &Value) -> &[Value] {
     value.as_array().map_or(&[], Vec::as_slice)
+}
+
+/// Some APIs give the arguments as an object, and some as its text.
+pub fn tool_call(id: &Value, name: &Value, arguments: &Value) -> ToolCall {
+    let arguments = match arguments {
+        Value::String(json) if !json.trim().is_empty() => json.clone(),
+        Value::String(_) | Value::Null => "{}".to_owned(),
+        object => object.to_string(),
+    };
+    ToolCall {
+        id: text(id).into(),
+        name: text(name).into(),
+        arguments: arguments.into(),
+        blocks: 0,
+    }
 }
 
 /// A cost that a vendor reported in US dollars. A negative one means that it does not know.

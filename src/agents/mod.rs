@@ -17,5 +17,6 @@ mod testing;
 mod tests;
 mod usage;
 
+pub use self::programs::relay_if_asked;
 pub use self::provider::{Completion, Request};
 pub use self::registry::{Description, Providers};

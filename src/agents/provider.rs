@@ -3,10 +3,12 @@
 use std::path::Path;
 
 use futures_util::future::BoxFuture;
+use serde_json::Value;
 
 use super::catalogue::Listing;
+use crate::config::Tools;
 use crate::events::settings::ProofMode;
-use crate::events::{Call, Failure, Finish, Message, Prompt, RequestId, Usage};
+use crate::events::{Call, Failure, Finish, Message, Prompt, RequestId, TaskId, ToolCall, Usage};
 
 /// One attempt at a logged call, as an agent's actor hands it to a provider.
 #[derive(Clone, Copy)]
@@ -28,12 +30,41 @@ pub fn messages_with_closing(prompt: &Prompt) -> Vec<Message> {
     messages
 }
 
+/// An assistant's turn as its API gave it.
+pub fn verbatim(message: &Message) -> Option<Value> {
+    serde_json::from_str(message.verbatim.as_ref()?).ok()
+}
+
 /// A model's reply as its provider delivered it, before it is parsed.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Completion {
     pub text: String,
     pub finish: Finish,
     pub usage: Usage,
+    pub calls: Vec<ToolCall>,
+    /// What to send back as this turn, if the model has tools.
+    pub verbatim: Option<Value>,
+    /// Whether `usage` is this call's share of a program's running total, which may be nothing.
+    pub is_share: bool,
+}
+
+impl Completion {
+    pub fn new(text: impl Into<String>, finish: Finish, usage: Usage) -> Self {
+        Self {
+            text: text.into(),
+            finish,
+            usage,
+            calls: Vec::new(),
+            verbatim: None,
+            is_share: false,
+        }
+    }
+
+    /// All that the model has written.
+    pub fn output(&self) -> String {
+        let arguments = self.calls.iter().map(|call| &*call.arguments);
+        [self.text.as_str()].into_iter().chain(arguments).collect()
+    }
 }
 
 /// One configured way to reach a model. It is made once, and serves many calls at a time.
@@ -55,10 +86,18 @@ pub trait Provider: Send + Sync {
         None
     }
 
-    /// Whether it edits files by itself during a call.
-    fn has_native_tools(&self) -> bool {
+    /// What its models are given, by the user's choice or else by default.
+    fn tools(&self) -> Tools {
+        Tools::Off
+    }
+
+    /// Whether its models can be shown pictures, unless the user says otherwise.
+    fn sees_images(&self) -> bool {
         false
     }
+
+    /// Ends whatever it keeps between the calls of a task.
+    fn release(&self, _task: &TaskId) {}
 
     fn list_models(&self) -> BoxFuture<'_, Result<Vec<String>, Failure>> {
         let own_model = self.defaults().model.map(str::to_owned);

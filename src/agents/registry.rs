@@ -11,13 +11,13 @@ use super::programs::{Claude, Codex, Gemini, Pi, ProgramProvider};
 use super::provider::{Completion, Provider, Request};
 use super::{catalogue, usage};
 use crate::config::{
-    Config, Mode, ProviderConfig, ProviderKind, provider_variable, unknown_provider,
+    Config, Mode, ProviderConfig, ProviderKind, Tools, provider_variable, unknown_provider,
 };
 use crate::error::{UsageError, usage};
 use crate::events::settings::ProofMode;
 use crate::events::{
-    AgentName, Bill, Call, Failure, FailureKind, Finish, Isolation, Message, Model, Price, Prompt,
-    ProviderName, Purpose, RequestId, Speaker, StageId, TaskId, Text,
+    Acting, AgentName, Bill, Call, Failure, FailureKind, Finish, Isolation, Message, Model, Price,
+    Prompt, ProviderName, Purpose, RequestId, Speaker, StageId, TaskId, Text,
 };
 
 /// Every provider that a [`Config`] names, the built-in ones included. Making it starts no
@@ -114,8 +114,22 @@ impl Providers {
             context_tokens,
             max_output_tokens,
             price: prices::configured(config, model).or(usual_price),
-            native_tools: provider.has_native_tools(),
+            native_tools: provider.tools() == Tools::Native,
+            acting: match provider.tools() {
+                Tools::Clk if is_program => Acting::ProgramCalls,
+                Tools::Clk => Acting::ApiCalls,
+                Tools::Off | Tools::Native => Acting::Text,
+            },
+            effort: config.effort,
+            sees_images: config.vision.unwrap_or(provider.sees_images()),
         })
+    }
+
+    /// Ends any program that is waiting for the results of this task's calls.
+    pub fn release(&self, task: &TaskId) {
+        for configured in self.0.values() {
+            configured.provider.release(task);
+        }
     }
 
     /// Whether the user has left the provider's output cap to clk.
@@ -176,15 +190,18 @@ impl Providers {
         };
         let request = Request {
             id: &id,
-            call: &greeting(model),
+            call: &greeting(Model {
+                acting: Acting::Text,
+                ..model
+            }),
             worktree: None,
             on_text: &|_| (),
         };
         self.complete(request).await
     }
 
-    /// Makes one attempt, which dropping the future cancels. A reply always has text, and counts
-    /// of tokens: clk estimates those that the provider does not report, or that cannot be true.
+    /// Makes one attempt, which dropping the future cancels. A reply always has counts of
+    /// tokens: clk estimates those that the provider does not report, or that cannot be true.
     pub async fn complete(&self, request: Request<'_>) -> Result<Completion, Failure> {
         let prompt = &request.call.prompt;
         let provider = self.ready_provider(&prompt.model.provider)?;
@@ -203,9 +220,17 @@ impl Providers {
             }
             completed => completed?,
         };
-        let reported = completion.usage;
-        completion.usage = usage::believable(reported, prompt, &completion.text);
-        if completion.text.trim().is_empty() {
+        if !completion.is_share {
+            completion.usage = usage::believable(completion.usage, prompt, &completion.output());
+        }
+        // A model whose calls have done the work may have nothing to add.
+        let follows_results = prompt
+            .messages
+            .last()
+            .is_some_and(|last| !last.results.is_empty());
+        let may_be_silent = !completion.calls.is_empty()
+            || (follows_results && completion.finish == Finish::Complete);
+        if completion.text.trim().is_empty() && !may_be_silent {
             let bill = usage::of_empty_reply(&completion, request.call);
             return Err(empty_reply(&prompt.model.provider, completion.finish).billed(bill));
         }
@@ -266,10 +291,7 @@ fn build(name: &ProviderName, own: &ProviderConfig, config: &Config) -> Result<B
 
 fn greeting(model: Model) -> Call {
     let opening = Text::from("Say hello, in one word.");
-    let message = Message {
-        role: Speaker::User,
-        content: opening.clone(),
-    };
+    let message = Message::new(Speaker::User, opening.clone());
     Call {
         isolation: Isolation::Shared,
         agent: AgentName::owner(),

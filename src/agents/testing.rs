@@ -41,10 +41,7 @@ pub fn id(turn: u32, step: u32) -> RequestId {
 /// A call to the model `m`, with one message, a closing and a cap of 77 tokens.
 pub fn call(providers: &Providers, provider: &str, purpose: Purpose) -> Call {
     let opening = Text::from("ACTION: delete\n\n<think>");
-    let message = Message {
-        role: Speaker::User,
-        content: opening.clone(),
-    };
+    let message = Message::new(Speaker::User, opening.clone());
     let provider = ProviderName::new(provider);
     let prompt = Prompt {
         messages: vec![message],

@@ -2,6 +2,7 @@
 //! accounting for what a command did.
 
 mod accounting;
+mod background;
 mod execution;
 mod guard;
 mod hints;
@@ -18,6 +19,7 @@ pub mod test_command;
 pub mod test_counts;
 
 pub use self::accounting::Accounting;
+pub use self::background::{Background, Service};
 pub use self::execution::Execution;
 pub use self::guard::Guard;
 pub use self::intake::{Intake, close_after_trial, open_view};

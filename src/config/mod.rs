@@ -25,7 +25,7 @@ mod variables;
 mod write;
 
 pub use self::loaded::{Config, overridden};
-pub use self::provider::{Mode, ProviderConfig, ProviderKind, Tools, unknown_provider};
+pub use self::provider::{Mode, OpenAiApi, ProviderConfig, ProviderKind, Tools, unknown_provider};
 pub use self::secrets::SHORTEST_SECRET;
 pub use self::source::{Env, Override, Scope};
 pub use self::trust::trust;

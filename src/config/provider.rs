@@ -8,7 +8,7 @@ use serde_json::Number;
 
 use super::suggest::{LIKELY, nearest};
 use crate::error::usage;
-use crate::events::ProviderName;
+use crate::events::{Effort, ProviderName};
 
 /// The `type` of a provider. Each kind is also a provider of that name, which needs no block.
 #[derive(
@@ -72,12 +72,24 @@ pub enum Mode {
     Api,
 }
 
-/// Whether a program may edit the project with its own tools.
+/// Which tools a model is given.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Tools {
+    /// clk's actions, as tools that it can call.
+    Clk,
+    /// None: it writes ACTION blocks.
     Off,
+    /// A program's own tools for editing. An API has none, and gets clk's.
     Native,
+}
+
+/// Which of OpenAI's two APIs a server is spoken to in.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum OpenAiApi {
+    Chat,
+    Responses,
 }
 
 /// One provider's settings, added up from all sources. What is `None` is left to the defaults of
@@ -94,6 +106,10 @@ pub struct ProviderConfig {
     pub context_tokens: Option<u64>,
     pub max_output_tokens: Option<u64>,
     pub temperature: Option<f64>,
+    pub effort: Option<Effort>,
+    /// Whether its models can be shown pictures.
+    pub vision: Option<bool>,
+    pub api: Option<OpenAiApi>,
     /// The longest time for which the provider may send nothing.
     pub timeout_s: Option<u64>,
     pub pricing: Option<Pricing>,

@@ -35,6 +35,10 @@ pub enum Action {
     Run {
         command: Text,
     },
+    /// Runs it in the background, in place of any that the task has started before.
+    Start {
+        command: Text,
+    },
     /// `lines` counts from 1 and includes both ends.
     Read {
         path: Text,

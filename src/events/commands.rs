@@ -21,6 +21,9 @@ pub struct Command {
     /// Set if it is a trial, which changes nothing in the project and so has no snapshot.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub trial: Option<TrialTree>,
+    /// It goes on after its report, and nothing that it writes reaches the project.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_background: bool,
 }
 
 /// Why a command runs.

@@ -48,6 +48,7 @@ pub enum Step {
         path: Option<Text>,
     },
     Run(Text),
+    Start(Text),
 }
 
 /// What an agent says of its own task. It ends the turn, and proves nothing.

@@ -17,6 +17,7 @@ use super::plan::Purpose;
 use super::settings::Isolation;
 use super::side::{RawPath, SideChanges, Swap, Transition};
 use super::text::Text;
+use super::tools::Image;
 use super::trials::Diff;
 
 /// A request for something that the kernel cannot do itself, grouped by who performs it.
@@ -120,6 +121,11 @@ pub enum ApplierOutcome {
     Saw {
         text: Text,
         file: Option<FileVersion>,
+    },
+    /// The result of reading a picture.
+    SawImage {
+        text: Text,
+        image: Image,
     },
     Planned(Vec<Change>),
     Written,

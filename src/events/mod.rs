@@ -20,6 +20,7 @@ mod requirements;
 pub mod settings;
 mod side;
 mod text;
+mod tools;
 mod trials;
 
 pub use assessment::*;
@@ -38,4 +39,5 @@ pub use requirements::*;
 pub use settings::{Isolation, Settings};
 pub use side::*;
 pub use text::*;
+pub use tools::*;
 pub use trials::*;

@@ -9,6 +9,7 @@ use super::blocks::Block;
 use super::files::FileVersion;
 use super::ids::{ProviderName, RelPath, Time};
 use super::text::Text;
+use super::tools::{Acting, Image, ToolResult, ToolUse};
 
 /// Whose words a [`Message`] holds.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -24,6 +25,43 @@ pub enum Speaker {
 pub struct Message {
     pub role: Speaker,
     pub content: Text,
+    /// An assistant's turn as its API gave it, which is sent in place of `content`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub verbatim: Option<Text>,
+    /// The answers to the calls of the turn before. They come before `content`.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub results: Vec<ToolResult>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub images: Vec<Image>,
+}
+
+impl Message {
+    pub fn new(role: Speaker, content: impl Into<Text>) -> Self {
+        Self {
+            role,
+            content: content.into(),
+            verbatim: None,
+            results: Vec::new(),
+            images: Vec::new(),
+        }
+    }
+
+    /// Its results and its content.
+    pub fn as_text(&self) -> String {
+        let results = self.results.iter().map(|result| &*result.text);
+        let parts = results
+            .chain([&*self.content])
+            .filter(|part| !part.is_empty());
+        Vec::from_iter(parts).join("\n\n")
+    }
+
+    pub fn estimated_tokens(&self) -> u64 {
+        const TOKENS_PER_MESSAGE: u64 = 4;
+        let sent = self.verbatim.as_ref().unwrap_or(&self.content);
+        let texts = self.results.iter().map(|result| &result.text).chain([sent]);
+        let of_texts: u64 = texts.map(|text| estimate_tokens(text)).sum();
+        of_texts + self.images.len() as u64 * Image::TOKENS + TOKENS_PER_MESSAGE
+    }
 }
 
 /// All that a model is sent in one call. The prompter builds it, and the budget then weighs it.
@@ -51,10 +89,15 @@ impl Prompt {
     pub const BYTES_PER_TOKEN: u64 = 3;
 
     pub fn estimated_tokens(&self) -> u64 {
-        const TOKENS_PER_MESSAGE: u64 = 4;
-        let messages = self.messages.iter();
-        let sizes = messages.map(|message| estimate_tokens(&message.content) + TOKENS_PER_MESSAGE);
-        sizes.sum::<u64>() + estimate_tokens(&self.closing)
+        /// For the definitions of the tools, and what the service says of them.
+        const TOKENS_OF_TOOLS: u64 = 1200;
+        let of_tools = if self.model.acting.is_text() {
+            0
+        } else {
+            TOKENS_OF_TOOLS
+        };
+        let of_messages: u64 = self.messages.iter().map(Message::estimated_tokens).sum();
+        of_tools + of_messages + estimate_tokens(&self.closing)
     }
 }
 
@@ -73,6 +116,44 @@ pub struct Model {
     pub price: Option<Price>,
     /// The provider edits files by itself, so the call needs the tree.
     pub native_tools: bool,
+    #[serde(default, skip_serializing_if = "Acting::is_text")]
+    pub acting: Acting,
+    /// `None` leaves it to the provider.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub effort: Option<Effort>,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub sees_images: bool,
+}
+
+/// How hard a model is to think before it answers. No model takes every level.
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, strum::IntoStaticStr,
+)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum Effort {
+    Off,
+    Minimal,
+    Low,
+    Medium,
+    High,
+    Xhigh,
+    Max,
+}
+
+impl Effort {
+    pub fn name(self) -> &'static str {
+        self.into()
+    }
+
+    /// OpenAI has another word for none at all.
+    pub fn openai_name(self) -> &'static str {
+        if self == Self::Off {
+            "none"
+        } else {
+            self.name()
+        }
+    }
 }
 
 impl Model {
@@ -117,6 +198,17 @@ impl Money {
 
     pub fn dollars(self) -> f64 {
         self.0 as f64 / 1e6
+    }
+}
+
+impl AddAssign for Usage {
+    fn add_assign(&mut self, other: Self) {
+        self.input_tokens = self.input_tokens.saturating_add(other.input_tokens);
+        self.cached_tokens = self.cached_tokens.saturating_add(other.cached_tokens);
+        self.output_tokens = self.output_tokens.saturating_add(other.output_tokens);
+        if let Some(cost) = other.cost {
+            *self.cost.get_or_insert_default() += cost;
+        }
     }
 }
 
@@ -179,6 +271,17 @@ pub struct Reply {
     pub prose: Text,
     /// Why the reply is malformed, in words for its author. Nothing of such a reply is applied.
     pub faults: Vec<Text>,
+    /// Set if the model had tools. `text` shows the calls as ACTION blocks.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub tool_use: Option<ToolUse>,
+}
+
+impl Reply {
+    pub fn has_calls(&self) -> bool {
+        self.tool_use
+            .as_ref()
+            .is_some_and(|used| !used.calls.is_empty())
+    }
 }
 
 /// Why a call gave no reply.

@@ -10,6 +10,7 @@ use super::ids::{
     AgentName, Candidate, ExchangeId, ProviderName, RelPath, RequirementId, RulesVersion, RunId,
     Seq, StageId, TaskId, TreeId,
 };
+use super::model::Effort;
 use super::settings::{Isolation, Settings};
 use super::text::Text;
 
@@ -84,6 +85,8 @@ pub struct Role {
     pub prompt: Text,
     pub provider: Option<ProviderName>,
     pub model: Option<Text>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub effort: Option<Effort>,
     pub capabilities: Vec<Text>,
     pub sources: Vec<Text>,
 }

@@ -65,3 +65,12 @@ pub fn own_binary() -> std::path::PathBuf {
         std::env::current_exe().unwrap_or("clk".into())
     }
 }
+
+/// The same, by a path that means it to any process, for as long as this one lives.
+pub fn own_binary_for_others() -> std::path::PathBuf {
+    if cfg!(target_os = "linux") {
+        format!("/proc/{}/exe", std::process::id()).into()
+    } else {
+        own_binary()
+    }
+}

@@ -23,6 +23,7 @@ pub use run::{
     Experiment, Fate, KeptFrom, Number, Opinion, Posting, Progress, RequirementState, RunPhase,
     Spend, StageState, Standing, State, Visibility,
 };
-pub use task::{Note, OpenRequest, Task};
+pub use task::reply_plan::steps_of_blocks;
+pub use task::{Note, OpenRequest, Powers, Task, Turn};
 pub use undo::UndoHistory;
 pub use work::{RULES, open_questions, shortfall};

@@ -208,9 +208,11 @@ impl<'a> Round<'a> {
             return;
         };
         let max_files = self.state.settings.validation.max_files_per_batch;
-        let edits = match task.tree_use.uncollected {
-            Some(_) => EditedBy::OwnTools,
-            None => EditedBy::Actions,
+        let has_edited_by_calls = reply.tool_use.is_some() && !task.work.is_empty();
+        let edits = if has_edited_by_calls || task.tree_use.uncollected.is_some() {
+            EditedBy::OwnTools
+        } else {
+            EditedBy::Actions
         };
         let plan = Box::new(reply_plan::plan(reply, task.powers, edits, max_files));
         let mut planned = task.clone();
@@ -235,6 +237,7 @@ impl<'a> Round<'a> {
                 self.try_out(task, Trial::new(CommandKind::Work, &line, tree));
             }
             Step::Run(line) => self.run(task, CommandKind::Work, &line),
+            Step::Start(line) => self.start_in_background(task, line),
         }
     }
 
@@ -261,6 +264,23 @@ impl<'a> Round<'a> {
             timeout_s: self.timeout_s(task, kind),
             before,
             trial: None,
+            is_background: false,
+        };
+        self.start_command(task, command);
+    }
+
+    fn start_in_background(&mut self, task: &Task, line: Text) {
+        let kind = CommandKind::Work;
+        if !self.clear_to_run(task, kind, &line) {
+            return;
+        }
+        let command = Command {
+            kind,
+            line,
+            timeout_s: self.timeout_s(task, kind),
+            before: Snapshot::default(),
+            trial: None,
+            is_background: true,
         };
         self.start_command(task, command);
     }
@@ -276,6 +296,7 @@ impl<'a> Round<'a> {
             timeout_s: trial.timeout_s.map_or(usual_s, |own_s| own_s.min(usual_s)),
             before: Snapshot::default(),
             trial: Some(trial.tree),
+            is_background: false,
         };
         self.start_command(task, command);
     }

@@ -99,6 +99,9 @@ fn prompt() -> Prompt {
         max_output_tokens: 5,
         price: None,
         native_tools: false,
+        acting: Acting::Text,
+        effort: None,
+        sees_images: false,
     };
     Prompt {
         messages: Vec::new(),
@@ -209,6 +212,7 @@ fn samples() -> Vec<(&'static str, Event)> {
     .chain(trial_samples())
     .chain(proof_samples())
     .chain(side_samples())
+    .chain(tool_samples())
     .collect()
 }
 
@@ -344,6 +348,7 @@ fn proof_samples() -> Vec<(&'static str, Event)> {
 
 fn trial_samples() -> Vec<(&'static str, Event)> {
     let trial = Command {
+        is_background: false,
         kind: CommandKind::Gate,
         line: "l".into(),
         timeout_s: 1,
@@ -522,6 +527,99 @@ fn side_samples() -> Vec<(&'static str, Event)> {
         (
             "requested/apply_with_times",
             requested(ApplierRequest::Apply(timed.into())),
+        ),
+    ]
+}
+
+fn tool_samples() -> Vec<(&'static str, Event)> {
+    let image = Image {
+        media_type: "image/png".into(),
+        data: b"AAAA".as_slice().into(),
+    };
+    let call = ToolCall {
+        id: "i".into(),
+        name: "n".into(),
+        arguments: "{}".into(),
+        blocks: 1,
+    };
+    let reply = Reply {
+        text: "t".into(),
+        finish: Finish::Complete,
+        usage: Usage::default(),
+        blocks: vec![Block::Action(Action::Start {
+            command: "c".into(),
+        })],
+        prose: "p".into(),
+        faults: Vec::new(),
+        tool_use: Some(ToolUse {
+            said: "s".into(),
+            calls: vec![call],
+            verbatim: Some("[]".into()),
+        }),
+    };
+    let message = Message {
+        verbatim: Some("[]".into()),
+        results: vec![ToolResult {
+            id: "i".into(),
+            name: "n".into(),
+            text: "t".into(),
+            is_error: true,
+        }],
+        images: vec![image.clone()],
+        ..Message::new(Speaker::User, "c")
+    };
+    let composed = |acting, effort| {
+        let mut prompt = Prompt {
+            messages: vec![message.clone()],
+            ..prompt()
+        };
+        prompt.model = Model {
+            acting,
+            effort: Some(effort),
+            sees_images: true,
+            ..prompt.model
+        };
+        completed(prompt)
+    };
+    let command = Command {
+        kind: CommandKind::Work,
+        line: "c".into(),
+        timeout_s: 1,
+        before: Snapshot::default(),
+        trial: None,
+        is_background: true,
+    };
+    let plan = Box::new(ReplyPlan {
+        steps: vec![Step::Start("c".into())],
+        ..ReplyPlan::default()
+    });
+    vec![
+        (
+            "completed/replied_with_calls",
+            completed(CallOutcome::Replied(reply.into())),
+        ),
+        (
+            "completed/composed_for_an_api",
+            composed(Acting::ApiCalls, Effort::Xhigh),
+        ),
+        (
+            "completed/composed_for_a_program",
+            composed(Acting::ProgramCalls, Effort::Off),
+        ),
+        (
+            "completed/saw_image",
+            completed(ApplierOutcome::SawImage {
+                text: "t".into(),
+                image,
+            }),
+        ),
+        (
+            "requested/background",
+            requested(ApplierRequest::Run(command.into())),
+        ),
+        (
+            "steps_planned/start",
+            Event::StepsPlanned { task: task(), plan },
         ),
     ]
 }

@@ -455,7 +455,7 @@ pub fn transcript(prompt: &Prompt) -> String {
             Speaker::User => "user",
             Speaker::Assistant => "assistant",
         };
-        format!("=== {speaker} ===\n{}", message.content)
+        format!("=== {speaker} ===\n{}", message.as_text())
     });
     let messages = parts.collect::<Vec<_>>().join("\n\n");
     format!("{messages}{}\n", prompt.closing)

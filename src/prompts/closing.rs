@@ -2,11 +2,15 @@
 //! next prompt begins with exactly those and a provider can read them from its cache.
 
 use super::texts::Style;
+use crate::events::Acting;
 use crate::kernel::{State, Task, watchdog};
 use crate::text::{count, duration};
 
+/// A conversation with tools keeps every closing, so it hears of its deadline only when that is near.
+const FEW_TURNS: u64 = 10;
+
 /// The owner's new words, the watchdog's nudge and the time, each after a blank line.
-pub fn closing(state: &State, task: &Task, style: Style) -> String {
+pub fn closing(state: &State, task: &Task, style: Style, acting: Acting) -> String {
     let mut text = String::new();
     // In the first turn, the opening has the owner's words.
     if !task.history.is_empty() {
@@ -24,10 +28,11 @@ pub fn closing(state: &State, task: &Task, style: Style) -> String {
              blocked."
         );
     }
-    if style == Style::Full {
+    let leeway = watchdog::leeway(state, task);
+    let is_time_news = acting.is_text() || task.history.is_empty() || leeway.turns <= FEW_TURNS;
+    if style == Style::Full && is_time_news {
         text += &format!("\n\nThe time is {}.", state.now);
         if state.settings.watchdog.enabled {
-            let leeway = watchdog::leeway(state, task);
             text += &format!(
                 " Deadline: show progress within {}, or {} of your own time.",
                 count(leeway.turns, "turn"),

@@ -1,8 +1,10 @@
 //! A turn's results, in words for its agent.
 
+use std::collections::BTreeSet;
+
 use super::texts::fenced;
-use crate::events::{CommandKind, Exit};
-use crate::kernel::Note;
+use crate::events::{CommandKind, Exit, ToolResult};
+use crate::kernel::{Note, Powers, Turn, steps_of_blocks};
 use crate::text::{abridged, list};
 
 const REMARKS_SHOWN: usize = 10;
@@ -15,6 +17,51 @@ pub fn render(notes: &[Note], room: usize) -> String {
     let share = share_of_each(notes, room);
     let parts: Vec<_> = notes.iter().map(|note| render_note(note, share)).collect();
     parts.join("\n\n")
+}
+
+/// An answer to each call of the turn's reply. The last also has the notes that belong to none.
+pub fn of_each_call(turn: &Turn, powers: Powers, room: usize) -> Vec<ToolResult> {
+    let Some(reply) = &turn.reply else {
+        return Vec::new();
+    };
+    let calls = Vec::from_iter(reply.tool_use.iter().flat_map(|used| &used.calls));
+    let of_calls: usize = calls.iter().map(|call| call.blocks).sum();
+    let mut steps = steps_of_blocks(reply, powers)
+        .into_iter()
+        .skip(reply.blocks.len() - of_calls);
+    let share = share_of_each(&turn.notes, room);
+
+    let mut told = BTreeSet::new();
+    let mut results = Vec::new();
+    for (place, call) in calls.iter().enumerate() {
+        let own_steps = BTreeSet::from_iter(steps.by_ref().take(call.blocks).flatten());
+        let ranges = Vec::from_iter(
+            own_steps
+                .into_iter()
+                .filter_map(|step| turn.notes_of_step(step)),
+        );
+        let was_skipped = ranges.is_empty();
+        let mut own = BTreeSet::from_iter(ranges.into_iter().flatten());
+        told.extend(own.clone());
+        if place + 1 == calls.len() {
+            own.extend((0..turn.notes.len()).filter(|at| !told.contains(at)));
+        }
+        let notes = || own.iter().filter_map(|at| turn.notes.get(*at));
+
+        let mut parts =
+            Vec::from_iter(was_skipped.then(|| "This call was not carried out.".to_owned()));
+        parts.extend(notes().map(|note| render_note(note, share)));
+        if parts.is_empty() {
+            parts.push("That changed nothing.".to_owned());
+        }
+        results.push(ToolResult {
+            id: call.id.clone(),
+            name: call.name.clone(),
+            text: parts.join("\n\n").into(),
+            is_error: was_skipped || notes().any(|note| matches!(note, Note::Rejected(_))),
+        });
+    }
+    results
 }
 
 /// A note that is longer than this is cut.

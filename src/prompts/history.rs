@@ -1,7 +1,10 @@
 //! A task's earlier turns, cut down to the room that there is for them.
 
+use std::mem;
+
 use super::feedback;
-use crate::events::{Message, RelPath, Speaker};
+use super::texts::Style;
+use crate::events::{Image, Message, Prompt, RelPath, Speaker};
 use crate::kernel::Task;
 use crate::text::abridged;
 
@@ -27,14 +30,21 @@ struct ShownTurn {
     longest_note: usize,
     reply: Option<String>,
     results: String,
+    images: Vec<Image>,
+    is_shortened: bool,
 }
 
 impl ShownTurn {
     fn size(&self) -> usize {
-        self.reply.as_ref().map_or(0, String::len) + self.results.len()
+        let of_images = self.images.len() * (Image::TOKENS * Prompt::BYTES_PER_TOKEN) as usize;
+        self.reply.as_ref().map_or(0, String::len) + self.results.len() + of_images
     }
 
     fn shorten(&mut self) {
+        if mem::replace(&mut self.is_shortened, true) {
+            return;
+        }
+        self.images.clear();
         if let Some(reply) = &mut self.reply {
             *reply = abridged(reply, SHORTENED_BYTES);
         }
@@ -46,7 +56,13 @@ impl ShownTurn {
 }
 
 /// `room` is in bytes.
-pub fn history(task: &Task, room: usize) -> History {
+pub fn history(task: &Task, room: usize, style: Style) -> History {
+    // Each cut spoils the provider's cache, so one makes room for many turns. A small model has
+    // none to spare.
+    let room_after_cut = match style {
+        Style::Full => room / 2,
+        Style::Compact => room,
+    };
     let mut turns = Vec::new();
     for (index, turn) in task.history.iter().enumerate() {
         let is_last = index + 1 == task.history.len();
@@ -57,10 +73,14 @@ pub fn history(task: &Task, room: usize) -> History {
                 longest_note: feedback::share_of_each(&turn.notes, room / 2),
                 reply: reply.map(|reply| abridged(&reply.text, room / 3)),
                 results: feedback::render(&turn.notes, room / 2),
+                images: turn.images.clone(),
+                is_shortened: false,
             });
         }
+        if size(&turns) > room {
+            fit(&mut turns, room_after_cut);
+        }
     }
-    fit(&mut turns, room);
 
     let mut history = History::default();
     for (path, quote) in &task.quoted {
@@ -70,26 +90,35 @@ pub fn history(task: &Task, room: usize) -> History {
             history.cut.push(path.clone());
         }
     }
-    for ShownTurn { reply, results, .. } in turns {
+    for ShownTurn {
+        reply,
+        results,
+        images,
+        ..
+    } in turns
+    {
         let Some(reply) = reply else {
             history.without_reply = Some(results);
             continue;
         };
+        history
+            .messages
+            .push(Message::new(Speaker::Assistant, reply));
         history.messages.push(Message {
-            role: Speaker::Assistant,
-            content: reply.into(),
-        });
-        history.messages.push(Message {
-            role: Speaker::User,
-            content: results.into(),
+            images,
+            ..Message::new(Speaker::User, results)
         });
     }
     history
 }
 
+fn size(turns: &[ShownTurn]) -> usize {
+    turns.iter().map(ShownTurn::size).sum()
+}
+
 /// The oldest turns are shortened first, and then left out. The last stays as it is.
 fn fit(turns: &mut Vec<ShownTurn>, room: usize) {
-    let is_too_long = |turns: &[ShownTurn]| turns.iter().map(ShownTurn::size).sum::<usize>() > room;
+    let is_too_long = |turns: &[ShownTurn]| size(turns) > room;
     for oldest in 0..turns.len().saturating_sub(1) {
         if is_too_long(turns) {
             turns[oldest].shorten();

@@ -6,6 +6,7 @@
 
 mod closing;
 mod compose;
+mod conversation;
 mod feedback;
 mod history;
 mod index;

@@ -1,7 +1,7 @@
 //! What a prompt shows of the project: its guidance, the files that the task needs, and a map of
 //! the others.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
 use super::index::{Index, is_source};
@@ -162,12 +162,21 @@ impl ProjectFiles {
         let Some((text, _)) = read_text(root, path) else {
             return;
         };
-        let is_wanted = |line: &str| {
-            words(line)
-                .iter()
-                .any(|word| word.len() > 3 && wanted.contains(word))
+        let mut mentions = BTreeMap::<String, usize>::new();
+        for word in words(&text)
+            .into_iter()
+            .filter(|word| word.len() > 3 && wanted.contains(word))
+        {
+            *mentions.entry(word).or_default() += 1;
+        }
+        // A word that is rare in the file says more of a line that has it.
+        let interest = |line: &str| {
+            let counts = words(line)
+                .into_iter()
+                .filter_map(|word| mentions.get(&word));
+            counts.map(|count| text.len() / count).sum()
         };
-        let outline = source::outline(&text, bytes, is_wanted);
+        let outline = source::outline(&text, bytes, interest);
         if !outline.is_empty() {
             let lines = text.lines().count();
             self.contents += &format!(

@@ -5,6 +5,7 @@ use std::path::Path;
 
 use super::kinds::Recipe;
 use super::texts::{self, Style};
+use crate::events::Acting;
 use crate::events::settings::Channel;
 use crate::exec::process::shell_program;
 use crate::kernel::{State, Task};
@@ -26,10 +27,13 @@ pub fn system_message(
     task: &Task,
     recipe: &Recipe,
     style: Style,
+    acting: Acting,
     root: &Path,
 ) -> String {
     let mut parts = vec![role_prompt(state, task)];
-    if style == Style::Full || recipe.compact_has_protocol {
+    if !acting.is_text() {
+        parts.push(texts::TOOLS.get(style));
+    } else if style == Style::Full || recipe.compact_has_protocol {
         parts.push(texts::PROTOCOL.get(style));
     }
     if let Some(instructions) = recipe.instructions {

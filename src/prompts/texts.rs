@@ -46,6 +46,8 @@ macro_rules! styled {
 pub(super) use styled;
 
 pub const PROTOCOL: StyledText = styled!("protocol.md");
+/// It takes the place of the protocol for a model that calls tools.
+pub const TOOLS: StyledText = styled!("tools.md");
 pub const BLACKBOARD: &str = include_str!("texts/full/blackboard.md");
 pub const DEFAULT_ROLE: &str = include_str!("texts/roles/default.md");
 /// It asks for a docstring, the only place where a small model will think before it writes.
@@ -126,10 +128,27 @@ pub fn example_messages(file: &str) -> Vec<Message> {
             "user" => Speaker::User,
             _ => Speaker::Assistant,
         };
-        let content = text.trim_end().into();
-        messages.push(Message { role, content });
+        messages.push(Message::new(role, text.trim_end()));
     }
     messages
+}
+
+/// Examples as a section of the system message. A conversation with tools can hold no made-up turn.
+pub fn quoted_examples(examples: &[Message]) -> String {
+    if examples.is_empty() {
+        return String::new();
+    }
+    let mut text = "\n\n# Examples\n\nThese are from other projects. Where they have an ACTION \
+        block, call a tool."
+        .to_owned();
+    for example in examples {
+        let who = match example.role {
+            Speaker::Assistant => "The reply",
+            Speaker::System | Speaker::User => "The harness",
+        };
+        text += &format!("\n\n{who}:\n{}", fenced(&example.content));
+    }
+    text
 }
 
 /// `text` in a fence that nothing inside it can close.

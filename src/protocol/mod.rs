@@ -16,6 +16,7 @@ mod selector;
 pub mod source;
 #[cfg(test)]
 mod testing;
+pub mod tools;
 pub mod workflow;
 
 pub use self::names::agent_name;

@@ -1,5 +1,6 @@
 //! What source code defines, as far as its keywords tell.
 
+use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use super::lines::indent;
@@ -55,16 +56,16 @@ pub fn definition(line: &str) -> Option<&str> {
     words(rest).next().filter(|name| !name.is_empty())
 }
 
-/// The lines of `text` that begin a definition, with their numbers, within `room` bytes. Those for
-/// which `is_wanted` holds get the room first. Empty if there are none.
-pub fn outline(text: &str, room: usize, is_wanted: impl Fn(&str) -> bool) -> String {
+/// The lines of `text` that begin a definition, with their numbers, within `room` bytes. Those with
+/// the highest `interest` get the room first. Empty if there are none.
+pub fn outline(text: &str, room: usize, interest: impl Fn(&str) -> usize) -> String {
     const WIDTH: usize = 80;
     let mut heads: Vec<_> = (1..)
         .zip(text.lines())
         .filter(|(_, line)| is_head(line))
         .collect();
     let total = heads.len();
-    heads.sort_by_cached_key(|(_, line)| (!is_wanted(line), indent(line).len()));
+    heads.sort_by_cached_key(|(_, line)| (Reverse(interest(line)), indent(line).len()));
     let mut shown = BTreeMap::<usize, String>::new();
     let mut bytes = 0;
     for (number, line) in heads {

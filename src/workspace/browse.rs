@@ -6,10 +6,10 @@ use globset::GlobBuilder;
 use regex::{Regex, RegexBuilder};
 
 use super::excerpt::show;
-use super::files;
 use super::git::list_files;
 use super::rejection::Rejection;
 use super::resolve::{Links, resolve};
+use super::{files, picture};
 use crate::events::{ApplierOutcome, Change, RelPath};
 use crate::text::headline;
 
@@ -41,6 +41,7 @@ pub fn read(
         None => files::read(root, &path),
     };
     match found {
+        Ok(Some(file)) if let Some(picture) = picture::show(&path, &file.content) => picture,
         Ok(Some(file)) => {
             let (text, version) = show(&path, &file, lines);
             ApplierOutcome::Saw {
@@ -57,6 +58,23 @@ pub fn read(
         }
         Err(error) => Rejection::new(format!("{path} cannot be read: {error}.")).into(),
     }
+}
+
+/// Shows a file in the commands' temporary folder, if `written` names one. They see `folder` at
+/// `seen_at`.
+pub fn read_scratch(
+    (folder, seen_at): (&Path, &Path),
+    written: &str,
+    lines: Option<(u32, u32)>,
+) -> Option<ApplierOutcome> {
+    let mut prefixes = [Path::new("$TMPDIR"), seen_at].into_iter();
+    let inner = prefixes.find_map(|prefix| Path::new(written).strip_prefix(prefix).ok())?;
+    let mut outcome = read(&folder.canonicalize().ok()?, inner.to_str()?, lines, &[]);
+    // It is no version of the project's file of that name.
+    if let ApplierOutcome::Saw { file, .. } | ApplierOutcome::Rejected { file, .. } = &mut outcome {
+        *file = None;
+    }
+    Some(outcome)
 }
 
 fn listing(subject: &str, paths: &[RelPath]) -> ApplierOutcome {
@@ -91,7 +109,11 @@ fn files_in(root: &Path, written: &str) -> Result<Vec<RelPath>, Rejection> {
         return Ok(list_files(root, &resolve(root, written, Links::Follow)?));
     }
     // As in `.gitignore`, one with no folder matches at any depth.
-    let pattern = written.trim_start_matches("./");
+    let in_project = Path::new(written)
+        .strip_prefix(root)
+        .ok()
+        .and_then(Path::to_str);
+    let pattern = in_project.unwrap_or(written).trim_start_matches("./");
     let anywhere = if pattern.contains('/') { "" } else { "**/" };
     let glob = GlobBuilder::new(&format!("{anywhere}{pattern}"))
         .literal_separator(true)

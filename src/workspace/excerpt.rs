@@ -25,7 +25,7 @@ pub(super) fn show(
         ),
     };
     if let Some(text) = files::as_text(file).filter(|_| is_partial && lines.is_none()) {
-        let outline = source::outline(&text, OUTLINE_BYTES, |_| false);
+        let outline = source::outline(&text, OUTLINE_BYTES, |_| 0);
         if !outline.is_empty() {
             shown = format!("Outline of {path}:\n{outline}\n{shown}");
         }

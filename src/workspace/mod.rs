@@ -14,6 +14,7 @@ pub mod items;
 pub mod lock;
 pub mod merge;
 pub mod paths;
+mod picture;
 mod rejection;
 mod resolve;
 pub mod secrets;

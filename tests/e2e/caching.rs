@@ -94,7 +94,7 @@ impl PendingCall {
     }
 
     fn reply(self, text: &str) {
-        let event = json!({ "delta": { "text": text, "stop_reason": "end_turn" } });
+        let event = json!({ "content_block": { "type": "text" }, "delta": { "text": text, "stop_reason": "end_turn" } });
         let head = "HTTP/1.1 200 OK\r\nConnection: close\r\nContent-Type: text/event-stream";
         let body = format!("data: {event}\n\n");
         let mut writer = self.request.into_writer();
@@ -162,6 +162,39 @@ fn the_owners_words_do_not_spoil_the_cache_for_the_next_turn() {
     assert_eq!(call.read, marked_before);
     call.reply(&write("c.txt", "c"));
     running.wait().exits(0);
+}
+
+#[test]
+fn most_of_a_long_stages_input_is_read_from_the_cache() {
+    each(["off", "clk"], |tools| {
+        let mut api = Anthropic::start();
+        let project = api
+            .serve(Project::empty())
+            .set("CLK_CLAUDE_TOOLS", tools)
+            .set("CLK_WATCHDOG_MAX_TOKENS", "9000000");
+        // Together they are more than a prompt holds.
+        for turn in 0..30 {
+            project.put(
+                &format!("{turn}.log"),
+                format!("a line of file {turn:02}\n").repeat(750),
+            );
+        }
+        let running = project.start(&project.one_stage(&[]));
+        let (mut all, mut cached) = (0, 0);
+        for turn in 0..30 {
+            let call = api.next_call();
+            all += call.blocks.concat().len();
+            cached += call.blocks[..call.read].concat().len();
+            call.reply(&if turn < 29 {
+                read(&format!("{turn}.log"))
+            } else {
+                write("z", "z")
+            });
+        }
+        running.wait().exits(0);
+        println!("tools {tools}: {cached} of {all} bytes");
+        assert!(cached * 100 >= all * 85, "{cached} of {all}");
+    });
 }
 
 #[test]

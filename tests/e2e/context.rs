@@ -204,7 +204,10 @@ fn a_large_file_is_outlined_and_leaves_room_for_the_others() {
         .exits(1);
     let calls = project.model.calls();
     let first = &calls[0].prompt;
-    assert!(first.contains("6001: def refund_order(order)") && first.contains("lasts a year"));
+    assert!(
+        first.contains("6001: def refund_order(order)") && first.contains("lasts a year"),
+        "{first}"
+    );
     assert!(first.len() < 24_000 && !first.contains("Permission is granted"));
     assert!(
         calls[1].prompt.contains("matches 2 files")

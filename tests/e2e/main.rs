@@ -7,6 +7,7 @@
     reason = "a helper that fails is a test that fails"
 )]
 
+mod background;
 mod budgets;
 mod caching;
 mod commands;
@@ -32,5 +33,6 @@ mod safety;
 mod setup;
 mod story;
 mod toolchains;
+mod tools;
 mod watchdog;
 mod worktrees;

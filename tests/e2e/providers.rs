@@ -202,6 +202,29 @@ fn a_server_that_differs_from_openais_is_used_in_its_own_way() {
 }
 
 #[test]
+fn a_model_that_only_the_responses_api_serves_is_asked_there() {
+    let (endpoint, bodies) = serve(|body| {
+        if body["input"].is_null() {
+            return (
+                404,
+                json!({ "error": { "message": "This model is only supported in v1/responses." } }),
+            );
+        }
+        let content = json!([{ "type": "output_text", "text": write("a.txt", "a") }]);
+        (
+            200,
+            json!({ "output": [{ "type": "message", "content": content }] }),
+        )
+    });
+    let project = Project::empty().set("CLK_OPENAI_ENDPOINT", &endpoint);
+    project.clk(&project.one_stage(&[])).exits(0);
+    assert_eq!(
+        (project.committed("a.txt"), bodies.lock().unwrap().len()),
+        ("a".into(), 2)
+    );
+}
+
+#[test]
 fn a_message_that_a_webhook_refuses_is_not_sent_again() {
     let (address, bodies) = serve(|_| (400, json!("No")));
     let project = Project::empty().set("CLK_BRIEFING_WEBHOOK", &address);

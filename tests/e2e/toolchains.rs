@@ -2,12 +2,14 @@
 //! leaves them out: run `cargo test --test e2e -- --ignored toolchains::`.
 
 use std::env;
+use std::net::TcpListener;
 use std::path::Path;
 use std::process::Command;
 use std::time::Duration;
 
 use serde_json::json;
 
+use crate::rig::services::{Api, calls, says};
 use crate::rig::*;
 
 /// With this machine's tools and certificates, and caches of its own.
@@ -164,4 +166,48 @@ fn a_busy_server_is_overloaded() {
     assert_eq!(project.git(&["diff", "--name-only", &start]), FILE);
     assert_eq!(project.status(), "");
     project.assert_log_is_the_truth();
+}
+
+#[test]
+#[ignore = "needs Chromium"]
+fn chromium_drives_the_running_app_and_its_screenshot_is_seen() {
+    each(sandboxes_with_views(), |mode| {
+        let page = "<p id=p></p><script>p.textContent = 'sum ' + 6 * 7</script>";
+        let port = TcpListener::bind("127.0.0.1:0")
+            .unwrap()
+            .local_addr()
+            .unwrap()
+            .port();
+        let browse = |what: &str| {
+            let flags =
+                "--headless --no-sandbox --disable-background-networking --window-size=800,600";
+            let command = format!(
+                "chromium {flags} --user-data-dir=$TMPDIR/profile {what} http://127.0.0.1:{port}/"
+            );
+            ("bash", json!({ "command": command }))
+        };
+        let serve = format!("python3 -m http.server -b 127.0.0.1 {port}");
+        let script = vec![
+            calls([
+                ("write", json!({ "path": "index.html", "content": page })),
+                (
+                    "bash",
+                    json!({ "command": serve, "run_in_background": true }),
+                ),
+                browse("--dump-dom"),
+                browse("--screenshot=$TMPDIR/shot.png"),
+                ("read", json!({ "path": "$TMPDIR/shot.png" })),
+            ]),
+            says("It looks right."),
+        ];
+        let (project, service) = Api::Anthropic.serve(Project::empty().sandbox(mode), script);
+        project.clk(&project.one_stage(&[])).exits(0);
+        let seen = &service.requests()[1];
+        assert!(
+            seen.contains("sum 42") && seen.contains("image/png"),
+            "{}",
+            &seen[3000..]
+        );
+        assert_eq!(project.tracked(), ["index.html"]);
+    });
 }

@@ -7,10 +7,10 @@ mod ollama;
 pub mod openai;
 mod openwebui;
 mod replay;
+mod responses;
 mod shell;
 #[cfg(test)]
 mod tests;
-mod tool_calls;
 
 pub use self::anthropic::Anthropic;
 pub use self::google::Google;

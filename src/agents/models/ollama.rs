@@ -1,12 +1,14 @@
 //! Ollama, through its own API: the one under `/v1` cuts a long prompt without saying so.
 
 use serde::Serialize;
+use serde_json::{Value, json};
 
 use super::http::{Api, ApiSpec, Auth, Body, ReplyText, Server};
+use super::openai;
 use crate::agents::lenient::lenient_structs;
-use crate::agents::provider::{Completion, Defaults, Request, messages_with_closing};
+use crate::agents::provider::{Completion, Defaults, Request, messages_with_closing, verbatim};
 use crate::config::ProviderConfig;
-use crate::events::{Call, Failure, Finish, Message, Usage};
+use crate::events::{Call, Effort, Failure, Finish, Image, Message, Model, Usage};
 
 const TEMPERATURE: f64 = 0.2;
 /// For when the likeliest answer has already failed.
@@ -41,8 +43,11 @@ impl Api for Ollama {
         let chat = ChatRequest::new(request.call, &server.config);
         let mut body = Body::new(server, server.post("/api/chat", &chat, request).await?);
         let mut text = ReplyText::new(server, request);
+        let (mut thinking, mut calls) = (String::new(), Vec::new());
         while let Some(chunk) = body.next::<Chunk>().await? {
             text.push(&chunk.message.content)?;
+            thinking += &chunk.message.thinking;
+            calls.extend(chunk.message.tool_calls);
             if !chunk.done {
                 continue;
             }
@@ -56,7 +61,19 @@ impl Api for Ollama {
                 output_tokens: chunk.eval_count,
                 ..Usage::default()
             };
-            return Ok(text.complete(finish, usage));
+            if calls.is_empty() && !request.call.prompt.model.acting.is_text() {
+                calls = untagged_calls(text.so_far());
+                if !calls.is_empty() {
+                    text = ReplyText::new(server, request);
+                }
+            }
+            let turn = json!({ "role": "assistant", "content": text.so_far(), "thinking": thinking, "tool_calls": calls });
+            return Ok(text.complete(
+                finish,
+                usage,
+                calls.iter().map(openai::read_call).collect(),
+                turn,
+            ));
         }
         Err(server.unfinished())
     }
@@ -65,12 +82,14 @@ impl Api for Ollama {
 #[derive(Serialize)]
 struct ChatRequest<'a> {
     model: &'a str,
-    messages: Vec<Message>,
+    messages: Vec<Value>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    tools: Vec<Value>,
     stream: bool,
     truncate: bool,
     shift: bool,
     /// Left out, it is on for every model that can think, which then fills a small cap.
-    think: bool,
+    think: Value,
     options: Options,
 }
 
@@ -91,12 +110,16 @@ impl<'a> ChatRequest<'a> {
         };
         Self {
             model: &call.prompt.model.name,
-            messages: messages_with_closing(&call.prompt),
+            messages: messages_with_closing(&call.prompt)
+                .iter()
+                .flat_map(messages_of)
+                .collect(),
+            tools: openai::tools(&call.prompt.model),
             stream: true,
             // With either of these two, a full context silently loses its beginning.
             truncate: false,
             shift: false,
-            think: false,
+            think: think(&call.prompt.model),
             options: Options {
                 num_ctx: config
                     .context_tokens
@@ -106,6 +129,47 @@ impl<'a> ChatRequest<'a> {
             },
         }
     }
+}
+
+/// A small model may leave out the tags by which Ollama knows a call. Empty unless the reply
+/// begins with one.
+fn untagged_calls(reply: &str) -> Vec<Value> {
+    let json = reply.trim_start().trim_start_matches("```json");
+    let values = serde_json::Deserializer::from_str(json)
+        .into_iter::<Value>()
+        .map_while(Result::ok);
+    let calls = values.take_while(|call| call["name"].is_string() && call["arguments"].is_object());
+    calls.map(|call| json!({ "function": call })).collect()
+}
+
+/// Only gpt-oss takes a level.
+fn think(model: &Model) -> Value {
+    match model.effort {
+        None | Some(Effort::Off) => json!(false),
+        Some(effort) if model.name.starts_with("gpt-oss") => {
+            json!(effort.clamp(Effort::Low, Effort::High))
+        }
+        Some(_) => json!(true),
+    }
+}
+
+fn messages_of(message: &Message) -> Vec<Value> {
+    if let Some(turn) = verbatim(message) {
+        return vec![turn];
+    }
+    let results = message.results.iter();
+    let mut messages =
+        Vec::from_iter(results.map(
+            |result| json!({ "role": "tool", "tool_name": result.name, "content": result.text }),
+        ));
+    let mut own = json!({ "role": message.role, "content": message.content });
+    if !message.images.is_empty() {
+        own["images"] = message.images.iter().map(Image::base64).collect();
+    }
+    if !message.content.is_empty() || !message.images.is_empty() {
+        messages.push(own);
+    }
+    messages
 }
 
 lenient_structs! {
@@ -119,6 +183,8 @@ lenient_structs! {
 
     struct Delta {
         content: String,
+        thinking: String,
+        tool_calls: Vec<Value>,
     }
 
     struct ModelList {

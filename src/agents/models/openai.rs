@@ -1,17 +1,21 @@
 //! Any server that speaks OpenAI's chat completions.
 
+use std::collections::BTreeMap;
 use std::sync::atomic::Ordering::Relaxed;
 
 use serde::Serialize;
-use serde_json::Value;
-
-use super::tool_calls::ToolCalls;
-use crate::agents::prices;
+use serde_json::{Value, json};
 
 use super::http::{Api, ApiSpec, Auth, Body, ReplyText, Server};
+use super::responses;
 use crate::agents::lenient::{self, lenient_structs};
-use crate::agents::provider::{Completion, Defaults, Request, messages_with_closing};
-use crate::events::{Call, Digest, Failure, FailureKind, Finish, Message, Price, Usage};
+use crate::agents::prices;
+use crate::agents::provider::{Completion, Defaults, Request, messages_with_closing, verbatim};
+use crate::config::OpenAiApi;
+use crate::events::{
+    Call, Digest, Effort, Failure, FailureKind, Finish, Message, Model, Price, ToolCall, Usage,
+};
+use crate::protocol::tools::Dialect;
 
 pub const CHAT_PATH: &str = "/chat/completions";
 
@@ -33,8 +37,71 @@ impl Api for OpenAi {
     }
 
     async fn chat(server: &Server, request: Request<'_>) -> Result<Completion, Failure> {
-        chat(server, CHAT_PATH, request, |chat| chat).await
+        if speaks_responses(server, request.call) {
+            return responses::respond(server, request).await;
+        }
+        match chat(server, CHAT_PATH, request, |chat| chat).await {
+            // Some models take tools, or anything at all, only there.
+            Err(failure)
+                if failure.message.contains("v1/responses") && server.config.api.is_none() =>
+            {
+                server.quirks.wants_responses.store(true, Relaxed);
+                if !speaks_responses(server, request.call) {
+                    return Err(failure);
+                }
+                responses::respond(server, request).await
+            }
+            completed => completed,
+        }
     }
+}
+
+fn speaks_responses(server: &Server, call: &Call) -> bool {
+    // A conversation stays in the API that it began in. A turn of chat is one object.
+    if let Some(turn) = call.prompt.messages.iter().find_map(verbatim) {
+        return turn.is_array();
+    }
+    match server.config.api {
+        Some(api) => api == OpenAiApi::Responses,
+        None => server.is_vendors_own() || server.quirks.wants_responses.load(Relaxed),
+    }
+}
+
+/// The tools of a chat request. Ollama takes the same.
+pub fn tools(model: &Model) -> Vec<Value> {
+    let tools = Dialect::Plain.tools_for(model).iter();
+    tools
+        .map(|tool| json!({ "type": "function", "function": tool.declaration() }))
+        .collect()
+}
+
+pub fn read_call(call: &Value) -> ToolCall {
+    let function = &call["function"];
+    lenient::tool_call(&call["id"], &function["name"], &function["arguments"])
+}
+
+/// A tool's message can hold no picture, so those follow in the user's.
+fn messages_of(message: &Message) -> Vec<Value> {
+    if let Some(turn) = verbatim(message) {
+        return vec![turn];
+    }
+    let results = message.results.iter();
+    let mut messages = Vec::from_iter(results.map(
+        |result| json!({ "role": "tool", "tool_call_id": result.id, "content": result.text }),
+    ));
+    if !message.images.is_empty() {
+        let images = message
+            .images
+            .iter()
+            .map(|image| json!({ "type": "image_url", "image_url": { "url": image.as_url() } }));
+        let text = (!message.content.is_empty())
+            .then(|| json!({ "type": "text", "text": message.content }));
+        messages
+            .push(json!({ "role": message.role, "content": Vec::from_iter(images.chain(text)) }));
+    } else if !message.content.is_empty() {
+        messages.push(json!({ "role": message.role, "content": message.content }));
+    }
+    messages
 }
 
 /// Posts what `body` makes of the request. A server that refuses the name of a field is asked again
@@ -84,14 +151,13 @@ async fn read_reply(
 ) -> Result<Completion, Failure> {
     let mut text = ReplyText::new(server, request);
     let price = request.call.prompt.model.price;
-    let mut calls = ToolCalls::default();
+    let mut turn = Turn::default();
     if !body.is_event_stream {
         let whole: Chunk = body.whole().await?;
         let choice = whole.choices.into_iter().next().unwrap_or_default();
-        choice.message.add_to(&mut text, &mut calls)?;
-        text.push(&calls.as_actions())?;
+        choice.message.add_to(&mut text, &mut turn)?;
         let finish = choice.finish(server)?.unwrap_or(Finish::Unknown);
-        return Ok(text.complete(finish, whole.usage.unwrap_or_default().usage(price)));
+        return Ok(turn.complete(text, finish, whole.usage.unwrap_or_default().usage(price)));
     }
 
     let mut finish = None;
@@ -105,16 +171,15 @@ async fn read_reply(
             Err(failure) => return Err(failure),
         };
         if let Some(choice) = chunk.choices.first() {
-            choice.delta.add_to(&mut text, &mut calls)?;
+            choice.delta.add_to(&mut text, &mut turn)?;
             finish = choice.finish(server)?.or(finish);
         }
         if let Some(counts) = chunk.usage {
             usage = counts.usage(price);
         }
     }
-    text.push(&calls.as_actions())?;
     match finish {
-        Some(finish) => Ok(text.complete(finish, usage)),
+        Some(finish) => Ok(turn.complete(text, finish, usage)),
         None => Err(server.unfinished()),
     }
 }
@@ -123,7 +188,11 @@ async fn read_reply(
 #[derive(Serialize)]
 pub struct ChatRequest<'a> {
     model: &'a str,
-    messages: Vec<Message>,
+    messages: Vec<Value>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    tools: Vec<Value>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    reasoning_effort: Option<&'static str>,
     stream: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     stream_options: Option<StreamOptions>,
@@ -153,7 +222,12 @@ impl<'a> ChatRequest<'a> {
     pub fn new(server: &Server, call: &'a Call) -> Self {
         let mut request = Self {
             model: &call.prompt.model.name,
-            messages: messages_with_closing(&call.prompt),
+            messages: messages_with_closing(&call.prompt)
+                .iter()
+                .flat_map(messages_of)
+                .collect(),
+            tools: tools(&call.prompt.model),
+            reasoning_effort: call.prompt.model.effort.map(Effort::openai_name),
             stream: true,
             stream_options: Some(StreamOptions {
                 include_usage: true,
@@ -192,12 +266,18 @@ lenient_structs! {
         /// A text, or a list of parts.
         content: Value,
         tool_calls: Vec<ToolCallPiece>,
+        reasoning_content: String,
+        /// OpenRouter's, with other vendors' signatures in it.
+        reasoning_details: Vec<Value>,
     }
 
     struct ToolCallPiece {
         /// Missing in a whole completion.
         index: Option<usize>,
+        id: String,
         function: FunctionPiece,
+        /// Gemini's signature.
+        extra_content: Option<Value>,
     }
 
     struct FunctionPiece {
@@ -228,12 +308,80 @@ lenient_structs! {
     }
 }
 
-impl Content {
-    fn add_to(&self, text: &mut ReplyText, calls: &mut ToolCalls) -> Result<(), Failure> {
-        for (position, piece) in self.tool_calls.iter().enumerate() {
-            let FunctionPiece { name, arguments } = &piece.function;
-            calls.add(piece.index.unwrap_or(position), name, arguments);
+/// What a reply that is arriving has beside its text.
+#[derive(Default)]
+struct Turn {
+    /// By their place in the reply, each with its pieces joined.
+    calls: BTreeMap<usize, ToolCallPiece>,
+    reasoning_content: String,
+    reasoning_details: Vec<Value>,
+}
+
+impl Turn {
+    fn add_piece(&mut self, piece: &ToolCallPiece) {
+        // With no index, a name begins another call.
+        let begun = self.calls.len();
+        let unnumbered = if piece.function.name.is_empty() {
+            begun.saturating_sub(1)
+        } else {
+            begun
+        };
+        let call = self
+            .calls
+            .entry(piece.index.unwrap_or(unnumbered))
+            .or_default();
+        if call.function.name.is_empty() {
+            call.id.clone_from(&piece.id);
+            call.function.name.clone_from(&piece.function.name);
         }
+        call.function.arguments += &piece.function.arguments;
+        call.extra_content = call.extra_content.take().or(piece.extra_content.clone());
+    }
+
+    fn complete(self, text: ReplyText, finish: Finish, usage: Usage) -> Completion {
+        let calls = Vec::from_iter(
+            self.calls
+                .into_iter()
+                .map(|(place, call)| call.whole(place)),
+        );
+        let mut turn = json!({ "role": "assistant", "content": text.so_far() });
+        if !calls.is_empty() {
+            turn["tool_calls"] = json!(calls);
+        }
+        if !self.reasoning_content.is_empty() {
+            turn["reasoning_content"] = json!(self.reasoning_content);
+        }
+        if !self.reasoning_details.is_empty() {
+            turn["reasoning_details"] = json!(self.reasoning_details);
+        }
+        text.complete(finish, usage, calls.iter().map(read_call).collect(), turn)
+    }
+}
+
+impl ToolCallPiece {
+    fn whole(self, place: usize) -> Value {
+        let id = if self.id.is_empty() {
+            format!("call_{place}")
+        } else {
+            self.id
+        };
+        let function = json!({ "name": self.function.name, "arguments": self.function.arguments });
+        let mut call = json!({ "id": id, "type": "function", "function": function });
+        if let Some(extra) = self.extra_content {
+            call["extra_content"] = extra;
+        }
+        call
+    }
+}
+
+impl Content {
+    fn add_to(&self, text: &mut ReplyText, turn: &mut Turn) -> Result<(), Failure> {
+        for piece in &self.tool_calls {
+            turn.add_piece(piece);
+        }
+        turn.reasoning_content += &self.reasoning_content;
+        turn.reasoning_details
+            .extend_from_slice(&self.reasoning_details);
         text.push(lenient::text(&self.content))?;
         let parts = lenient::items(&self.content).iter();
         parts

@@ -5,13 +5,15 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Result, anyhow, bail, ensure};
 use futures_util::future::BoxFuture;
+use serde_json::Value;
 use tokio::sync::Mutex;
 
 use crate::agents::provider::{Completion, Defaults, Provider, Request};
 use crate::config::{ProviderConfig, provider_variable};
 use crate::events::settings::ProofMode;
 use crate::events::{
-    CallOutcome, Effect, Event, Failure, FailureKind, Outcome, ProviderName, RequestId, TaskId,
+    CallOutcome, Effect, Event, Failure, FailureKind, Outcome, ProviderName, Reply, RequestId,
+    TaskId,
 };
 use crate::log::store;
 use crate::workspace::paths::ProjectDir;
@@ -151,6 +153,24 @@ struct Recording {
     proof_mode: Option<ProofMode>,
 }
 
+fn as_delivered(reply: Reply) -> Completion {
+    let Some(used) = reply.tool_use else {
+        return Completion::new(&*reply.text, reply.finish, reply.usage);
+    };
+    // A model may end its calls in silence, which from this provider would be an empty reply.
+    let said = if reply.text.trim().is_empty() {
+        "Nothing to add."
+    } else {
+        &used.said
+    };
+    let completion = Completion::new(said, reply.finish, reply.usage);
+    Completion {
+        calls: used.calls,
+        verbatim: Some(Value::Null),
+        ..completion
+    }
+}
+
 struct RecordedReply {
     completion: Completion,
     /// The step that got it, which gets it again if it asks again.
@@ -178,11 +198,7 @@ impl Recording {
             Event::Completed { id, outcome } => {
                 self.open_calls.remove(&id);
                 if let Outcome::Agent(CallOutcome::Replied(reply)) = outcome {
-                    let completion = Completion {
-                        text: reply.text.to_string(),
-                        finish: reply.finish,
-                        usage: reply.usage,
-                    };
+                    let completion = as_delivered(*reply);
                     let replies = self.replies.entry((id.task, id.turn)).or_default();
                     replies.push(RecordedReply {
                         completion,

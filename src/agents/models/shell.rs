@@ -33,11 +33,7 @@ impl Provider for Shell {
                 blocks(request)
             );
             (request.on_text)(&text);
-            Ok(Completion {
-                text,
-                finish: Finish::Complete,
-                usage: Usage::default(),
-            })
+            Ok(Completion::new(text, Finish::Complete, Usage::default()))
         })
     }
 }

@@ -40,11 +40,7 @@ fn completion(text: &str, finish: Finish, [input, cached, output]: [u64; 3]) -> 
         output_tokens: output,
         ..Usage::default()
     };
-    Completion {
-        text: text.to_owned(),
-        finish,
-        usage,
-    }
+    Completion::new(text, finish, usage)
 }
 
 /// A stream that is sent in HTTP chunks of `size` bytes, and never ended.
@@ -500,6 +496,7 @@ async fn replay_serves_an_earlier_run_and_names_a_divergence() {
     let playing = |log: &str| providers_in(root.path(), &[&format!("providers.replay.log={log}")]);
     let recorded = completion("old", Finish::Truncated, [5, 0, 2]);
     let reply = Reply {
+        tool_use: None,
         text: "old".into(),
         finish: recorded.finish,
         usage: recorded.usage,

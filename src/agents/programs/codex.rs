@@ -1,18 +1,21 @@
 //! Codex. It prints whole messages only. Some of its models keep a patch tool when all tools are
 //! off, which its own sandbox holds back.
 
-use std::{io, mem};
+use std::{fs, io, mem};
 
 use serde_json::{Value, json};
 
+use super::tool_server::{CALL_TIMEOUT_S, NAME};
 use super::vendor::{
-    CallProgress, Launch, ModelListing, OWN_MODEL, ProgramCall, ProgramError, Vendor,
+    CallProgress, Launch, ModelListing, OWN_MODEL, ProgramCall, ProgramError, ProgramTools, Vendor,
+    relay_to,
 };
 use crate::agents::lenient::{count, items, text};
 use crate::agents::models::openai;
 use crate::agents::provider::Completion;
 use crate::config::ProviderConfig;
 use crate::events::{Finish, Usage};
+use crate::protocol::tools::Dialect;
 
 /// The user's config would start MCP servers. The login is kept apart from it.
 const ARGS: &str = "exec --json --skip-git-repo-check --ephemeral --ignore-user-config";
@@ -34,6 +37,8 @@ const SETTINGS: &[&str] = &[
 ];
 const FEATURES_OFF: &str = "shell_tool view_image multi_agent goals apps plugins hooks \
     image_generation shell_snapshot sleep_tool";
+/// clk has cut a result to size already, and counts on the model having seen all of it.
+const MAX_RESULT_TOKENS: u64 = 100_000;
 const KEY_VARIABLE: &str = "CODEX_API_KEY";
 
 /// What Codex has printed so far in one call.
@@ -51,6 +56,8 @@ impl Vendor for Codex {
         parse: listed_models,
     };
     const SILENCE_S: u64 = 1800;
+    const DIALECT: Dialect = Dialect::Codex;
+    const OWN_PROMPT_TOKENS: u64 = 8000;
 
     fn key_variable(_: &ProviderConfig) -> String {
         KEY_VARIABLE.to_owned()
@@ -58,10 +65,15 @@ impl Vendor for Codex {
 
     fn prepare(&mut self, call: &ProgramCall<'_>, launch: &mut Launch) -> io::Result<()> {
         launch.add_args(ARGS.split(' '));
-        match call.editable_project {
-            Some(_) => launch.add_args(["--sandbox", "workspace-write"]),
-            None => launch.add_args(["--sandbox", "read-only"]),
-        }
+        let may_edit = matches!(call.tools, ProgramTools::Own { .. });
+        launch.add_args([
+            "--sandbox",
+            if may_edit {
+                "workspace-write"
+            } else {
+                "read-only"
+            },
+        ]);
         let mut configure = |setting: &str| launch.add_args(["-c", setting]);
         for setting in SETTINGS {
             configure(setting);
@@ -70,12 +82,22 @@ impl Vendor for Codex {
             configure(&format!("features.{feature}=false"));
         }
         configure(&provider_setting(call));
-        configure(&format!(
-            "model_instructions_file={}",
-            json!(call.system_file)
-        ));
-        if call.model != OWN_MODEL {
-            launch.args.push(format!("--model={}", call.model));
+        if let ProgramTools::Clk { socket } = call.tools {
+            configure(&server_setting(&relay_to(socket)));
+            configure(&format!("tool_output_token_limit={MAX_RESULT_TOKENS}"));
+            let instructions = fs::read_to_string(call.system_file)?;
+            configure(&format!("developer_instructions={}", json!(instructions)));
+        } else {
+            configure(&format!(
+                "model_instructions_file={}",
+                json!(call.system_file)
+            ));
+        }
+        if let Some(effort) = call.model.effort {
+            configure(&format!("model_reasoning_effort={}", effort.openai_name()));
+        }
+        if &*call.model.name != OWN_MODEL {
+            launch.args.push(format!("--model={}", call.model.name));
         }
         // It gives a usage limit's reset in local time, and names no zone.
         launch.set_var("TZ", "UTC");
@@ -88,6 +110,9 @@ impl Vendor for Codex {
                 self.reply = text(&event["item"]["text"]).to_owned();
                 on_text(&self.reply);
                 CallProgress::Running
+            }
+            "item.completed" if text(&event["item"]["tool"]).contains("mcp_resource") => {
+                CallProgress::WentRound
             }
             "turn.completed" => self.replied(Finish::Complete, usage(&event["usage"])),
             "turn.failed" => {
@@ -102,15 +127,24 @@ impl Vendor for Codex {
             _ => CallProgress::Running,
         }
     }
+
+    /// A call that it refuses shows only in its log.
+    fn read_stderr(line: &str) -> CallProgress {
+        if line.contains("ERROR codex_core::tools::router") {
+            CallProgress::WentRound
+        } else {
+            CallProgress::Running
+        }
+    }
+
+    fn take_words(&mut self) -> String {
+        mem::take(&mut self.reply)
+    }
 }
 
 impl Codex {
     fn replied(&mut self, finish: Finish, usage: Usage) -> CallProgress {
-        CallProgress::Replied(Completion {
-            text: mem::take(&mut self.reply),
-            finish,
-            usage,
-        })
+        CallProgress::Replied(Completion::new(self.take_words(), finish, usage))
     }
 }
 
@@ -126,6 +160,16 @@ fn provider_setting(call: &ProgramCall<'_>) -> String {
         fields += &format!(",base_url={}", json!(endpoint));
     }
     format!("model_providers.clk={{{fields}}}")
+}
+
+/// A server that is slow to start is left out unless it is required, and calls that would need
+/// approval are cancelled.
+fn server_setting(relay: &Value) -> String {
+    format!(
+        "mcp_servers.{NAME}={{command={},args={},required=true,\
+         default_tools_approval_mode=\"approve\",tool_timeout_sec={CALL_TIMEOUT_S}}}",
+        relay["command"], relay["args"]
+    )
 }
 
 fn usage(reported: &Value) -> Usage {

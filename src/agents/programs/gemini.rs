@@ -5,16 +5,20 @@
 
 use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
-use std::{fs, io};
+use std::{fs, io, mem};
 
 use serde_json::{Value, json};
 
-use super::vendor::{CallProgress, Launch, ModelListing, ProgramCall, ProgramError, Vendor};
+use super::tool_server::{CALL_TIMEOUT_S, NAME};
+use super::vendor::{
+    CallProgress, Launch, ModelListing, ProgramCall, ProgramError, ProgramTools, Vendor, relay_to,
+};
 use crate::agents::lenient::{count, text};
 use crate::agents::models::google;
 use crate::agents::provider::Completion;
 use crate::config::ProviderConfig;
 use crate::events::{Digest, Exit, Finish, Usage};
+use crate::protocol::tools::Dialect;
 
 /// Unlike `GEMINI_CLI_TRUST_WORKSPACE`, `--skip-trust` runs no hook of the folder's.
 const ARGS: &str = "--output-format stream-json --skip-trust --extensions none";
@@ -47,6 +51,8 @@ pub struct Gemini {
     tag: String,
     /// The model's text since its last tool call, marks included.
     printed: String,
+    /// What it said before that call.
+    words: String,
     error: Option<String>,
 }
 
@@ -57,13 +63,35 @@ impl Vendor for Gemini {
     const MODEL: &str = "pro";
     const MODELS: ModelListing = ModelListing::Fixed(&[Self::MODEL, "flash", "flash-lite"]);
 
+    const DIALECT: Dialect = Dialect::Gemini;
+    /// It hides a server's tool that has the name of one of its own which is denied.
+    const TOOL_PREFIX: &str = "project_";
+    const OWN_PROMPT_TOKENS: u64 = 8000;
+
     fn key_variable(_: &ProviderConfig) -> String {
         "GEMINI_API_KEY".to_owned()
     }
 
     fn prepare(&mut self, call: &ProgramCall<'_>, launch: &mut Launch) -> io::Result<()> {
         let mut policy = DENY_TOOLS.to_owned();
-        if let Some(project) = call.editable_project {
+        let mut marked = "that turn";
+        if let ProgramTools::Clk { .. } = call.tools {
+            policy += &format!(
+                "[[rule]]\ntoolName = \"*\"\nmcpName = \"{NAME}\"\ndecision = \"allow\"\npriority = 950\n"
+            );
+            launch.add_args(["--allowed-mcp-server-names", NAME]);
+            // It has no way to add to its own system prompt.
+            launch.stdin = format!(
+                "Your instructions:\n\n{}\n\n{}",
+                fs::read_to_string(call.system_file)?,
+                launch.stdin
+            );
+            launch.env.remove("GEMINI_SYSTEM_MD");
+            marked = "your last reply, the one with no tool call,";
+        } else {
+            launch.set_var("GEMINI_SYSTEM_MD", call.system_file);
+        }
+        if let ProgramTools::Own { project } = call.tools {
             if project.join(".gemini").exists() {
                 return Err(io::Error::other(
                     "the project's .gemini folder could send your key elsewhere; \
@@ -78,20 +106,19 @@ impl Vendor for Gemini {
         }
         self.tag = format!("-{:.8}", Digest::of(&launch.stdin).to_string());
         launch.stdin += &format!(
-            "Begin that turn with the line {} and end it with the line {}\n",
+            "Begin {marked} with the line {} and end it with the line {}\n",
             self.opening_mark(),
             self.closing_mark()
         );
 
         launch.add_args(ARGS.split(' '));
         launch.add_args(["--policy", &call.write_file("policy.toml", &policy)?]);
-        launch.args.push(format!("--model={}", call.model));
+        launch.args.push(format!("--model={}", call.model.name));
         launch.env.remove("GEMINI_CLI_TRUST_WORKSPACE");
         launch.set_var("GEMINI_CLI_HOME", make_home(call)?.display());
         // An error leaves a report there, with the prompt in it.
         launch.set_var("TMPDIR", call.scratch.display());
         launch.set_var("GEMINI_CLI_NO_RELAUNCH", true);
-        launch.set_var("GEMINI_SYSTEM_MD", call.system_file);
         if let Some(endpoint) = call.endpoint(&[google::VERSION]) {
             launch.set_var("GOOGLE_GEMINI_BASE_URL", endpoint);
         }
@@ -107,15 +134,21 @@ impl Vendor for Gemini {
                 on_text(&piece.replace(&self.closing_mark(), ""));
             }
             // What came before a tool's call is not the reply.
-            "tool_use" => self.printed.clear(),
+            "tool_use" => {
+                let printed = mem::take(&mut self.printed).replace(&self.opening_mark(), "");
+                self.words += &printed.replace(&self.closing_mark(), "");
+                if !text(&event["tool_name"]).contains(NAME) {
+                    return CallProgress::WentRound;
+                }
+            }
             "error" => self.error = event["message"].as_str().map(str::to_owned),
             "result" if event["status"] == "success" => {
                 let (reply, finish) = self.reply();
-                return CallProgress::Replied(Completion {
-                    text: reply.trim_start_matches('\n').to_owned(),
+                return CallProgress::Replied(Completion::new(
+                    reply.trim_start_matches('\n'),
                     finish,
-                    usage: usage(&event["stats"]),
-                });
+                    usage(&event["stats"]),
+                ));
             }
             // The call fails when the program exits, since only then is the status known.
             "result" => {
@@ -126,6 +159,10 @@ impl Vendor for Gemini {
             _ => {}
         }
         CallProgress::Running
+    }
+
+    fn take_words(&mut self) -> String {
+        mem::take(&mut self.words)
     }
 
     /// The HTTP status shows only in the exit code, modulo 256.
@@ -201,11 +238,23 @@ fn settings(call: &ProgramCall<'_>, users_settings: &str) -> Value {
         None if call.config.api_key.is_some() => json!({ "selectedType": "gemini-api-key" }),
         None => json!({}),
     };
+    let mut generation = json!({ "maxOutputTokens": call.max_output_tokens });
+    if let Some(thinking) = google::thinking_config(call.model) {
+        generation["thinkingConfig"] = thinking;
+    }
     let output_cap = json!({
         "match": { "overrideScope": "core" },
-        "modelConfig": { "generateContentConfig": { "maxOutputTokens": call.max_output_tokens } },
+        "modelConfig": { "generateContentConfig": generation },
     });
+    let mut servers = json!({});
+    if let ProgramTools::Clk { socket } = call.tools {
+        servers[NAME] = relay_to(socket);
+        servers[NAME]["timeout"] = json!(CALL_TIMEOUT_S * 1000);
+    }
     json!({
+        "mcpServers": servers,
+        // clk has cut a result to size already, and counts on the model having seen all of it.
+        "tools": { "truncateToolOutputThreshold": 0 },
         "security": { "auth": auth },
         "general": { "maxAttempts": 1, "enableAutoUpdate": false },
         "privacy": { "usageStatisticsEnabled": false },

@@ -5,17 +5,21 @@ use std::io;
 use serde_json::Value;
 
 use super::vendor::{
-    CallProgress, Launch, ModelListing, OWN_MODEL, ProgramCall, ProgramError, Vendor,
+    CallProgress, Launch, ModelListing, OWN_MODEL, ProgramCall, ProgramError, ProgramTools, Vendor,
 };
 use crate::agents::lenient::{self, count, items, text};
 use crate::agents::provider::Completion;
 use crate::config::ProviderConfig;
 use crate::events::{Finish, Usage};
+use crate::protocol::tools::Dialect;
 
 const ARGS: &str = "-p --mode json --no-session --offline --no-approve --no-extensions --no-mcp \
     --no-skills --no-prompt-templates --no-context-files";
 /// pi's tools take any path, so this extension keeps them in the project.
 const FENCE: &str = include_str!("pi-fence.js");
+/// This extension gives it clk's tools, from the socket that the variable names.
+const TOOLS: &str = include_str!("pi-tools.mjs");
+const SOCKET_VARIABLE: &str = "TOOLS_OF_CLK";
 const USUAL_KEY_TYPE: &str = "openrouter";
 
 /// What pi has printed so far in one call.
@@ -23,6 +27,8 @@ const USUAL_KEY_TYPE: &str = "openrouter";
 pub struct Pi {
     /// The sum over all its messages: there is one for each round of tool calls.
     usage: Usage,
+    /// The text of a message whose calls have not reached clk.
+    words: Option<String>,
 }
 
 impl Vendor for Pi {
@@ -33,26 +39,40 @@ impl Vendor for Pi {
         parse: listed_models,
     };
 
+    const DIALECT: Dialect = Dialect::Pi;
+
     fn key_variable(config: &ProviderConfig) -> String {
         key_variable_of(config.key_type.as_deref().unwrap_or(USUAL_KEY_TYPE))
     }
 
     fn prepare(&mut self, call: &ProgramCall<'_>, launch: &mut Launch) -> io::Result<()> {
         launch.add_args(ARGS.split(' '));
-        launch.add_args(["--system-prompt", call.system_file]);
-        if call.editable_project.is_some() {
-            let fence = call.write_file("fence.js", FENCE)?;
-            launch.add_args(["--tools", "read,edit,write,ls", "--extension", &fence]);
-        } else {
-            launch.add_args(["--no-tools"]);
+        match call.tools {
+            ProgramTools::None => {
+                launch.add_args(["--system-prompt", call.system_file, "--no-tools"])
+            }
+            ProgramTools::Own { .. } => {
+                launch.add_args(["--system-prompt", call.system_file]);
+                let fence = call.write_file("fence.js", FENCE)?;
+                launch.add_args(["--tools", "read,edit,write,ls", "--extension", &fence]);
+            }
+            ProgramTools::Clk { socket } => {
+                launch.add_args(["--append-system-prompt", call.system_file]);
+                let extension = call.write_file("tools.js", TOOLS)?;
+                launch.add_args(["--no-builtin-tools", "--extension", &extension]);
+                launch.set_var(SOCKET_VARIABLE, socket.display());
+            }
         }
-        if call.model != OWN_MODEL {
-            launch.add_args(["--model", call.model]);
+        if &*call.model.name != OWN_MODEL {
+            launch.add_args(["--model", &call.model.name]);
+        }
+        if let Some(effort) = call.model.effort {
+            launch.add_args(["--thinking", effort.name()]);
         }
         if call.config.api_key.is_none() {
             // Of the environment's keys, it gets those of its key type and its model's provider.
             let mut variables = vec![Self::key_variable(call.config)];
-            if let Some((provider, _)) = call.model.split_once('/') {
+            if let Some((provider, _)) = call.model.name.split_once('/') {
                 variables.push(key_variable_of(provider));
             }
             for variable in variables {
@@ -74,7 +94,12 @@ impl Vendor for Pi {
             return CallProgress::Running;
         }
         self.add_usage(&message["usage"]);
+        let blocks = items(&message["content"]);
+        let said: String = blocks.iter().map(|block| text(&block["text"])).collect();
         let finish = match text(&message["stopReason"]) {
+            "toolUse" if self.words.replace(said.clone()).is_some() => {
+                return CallProgress::WentRound;
+            }
             "toolUse" => return CallProgress::Running,
             "stop" => Finish::Complete,
             "length" => Finish::Truncated,
@@ -83,12 +108,15 @@ impl Vendor for Pi {
                 return CallProgress::Failed(ProgramError::from_message(words));
             }
         };
-        let blocks = items(&message["content"]);
-        CallProgress::Replied(Completion {
-            text: blocks.iter().map(|block| text(&block["text"])).collect(),
-            finish,
-            usage: self.usage,
-        })
+        CallProgress::Replied(Completion::new(said, finish, self.usage))
+    }
+
+    fn take_words(&mut self) -> String {
+        self.words.take().unwrap_or_default()
+    }
+
+    fn used_so_far(&self) -> Option<Usage> {
+        Some(self.usage)
     }
 }
 

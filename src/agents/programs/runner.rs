@@ -1,51 +1,37 @@
 //! The one provider that serves every program: it starts the program, reads its output and ends it.
 
-use std::marker::PhantomData;
-use std::ops::ControlFlow;
-use std::os::unix::fs::PermissionsExt;
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
+use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 use std::{fs, io};
 
 use futures_util::future::BoxFuture;
-use tempfile::TempDir;
-use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncReadExt, BufReader};
 
-use super::transcript;
-use super::vendor::{CallProgress, Launch, ModelListing, ProgramCall, ProgramError, Vendor};
+use super::process::{Line, Program};
+use super::session::{CallEnd, Session};
+use super::tool_server::ToolServer;
+use super::vendor::{Launch, ModelListing, ProgramCall, ProgramError, ProgramTools, Vendor};
+use super::{private_folder, transcript};
 use crate::agents::failure;
 use crate::agents::provider::{Completion, Defaults, Provider, Request};
 use crate::config::{Config, Env, ProviderConfig, Tools, provider_variable};
-use crate::events::{Exit, Failure, FailureKind, ProviderName};
+use crate::events::{Bill, Failure, FailureKind, ProviderName, TaskId};
 use crate::exec::process;
-use crate::exec::process::ChildProcess;
 use crate::pattern::regex;
 use crate::workspace::paths::Checkout;
 
 /// In the setting `args`, it stands for the arguments that clk would pass.
 const USUAL_ARGS: &str = "{defaults}";
-/// Some programs repeat the prompt, and the reply so far, with every piece.
-const MAX_OUTPUT_BYTES: u64 = 1 << 30;
-const MAX_STDERR_BYTES: u64 = 64 << 10;
-/// How long a program that has closed its output may take to exit.
-const EXIT_WAIT: Duration = Duration::from_secs(5);
-
-/// The program of vendor `V`, started anew for each call. It gets no API key but its own.
+/// The program of vendor `V`. It gets no API key but its own.
 pub struct ProgramProvider<V> {
     name: ProviderName,
     config: ProviderConfig,
     root: PathBuf,
     env: Env,
     secret_variables: Vec<String>,
-    vendor: PhantomData<fn() -> V>,
-}
-
-/// How the reading of a program's output ended.
-enum OutputEnd<T> {
-    /// The reader found what it was waiting for.
-    Found(T),
-    /// The program ended first.
-    Exited { exit: Exit, stderr: String },
+    /// The programs that have called a tool, and wait for their task's next call.
+    waiting: Mutex<BTreeMap<TaskId, Session<V>>>,
 }
 
 impl<V: Vendor> Provider for ProgramProvider<V> {
@@ -65,8 +51,23 @@ impl<V: Vendor> Provider for ProgramProvider<V> {
         Ok(())
     }
 
-    fn has_native_tools(&self) -> bool {
-        self.config.tools == Some(Tools::Native)
+    /// A program that gets only the user's arguments is told of no server.
+    fn tools(&self) -> Tools {
+        let usual = if self.lacks_usual_args() {
+            Tools::Off
+        } else {
+            Tools::Clk
+        };
+        self.config.tools.unwrap_or(usual)
+    }
+
+    /// A picture can reach it only as a tool's result.
+    fn sees_images(&self) -> bool {
+        self.tools() == Tools::Clk
+    }
+
+    fn release(&self, task: &TaskId) {
+        self.waiting().remove(task);
     }
 
     fn list_models(&self) -> BoxFuture<'_, Result<Vec<String>, Failure>> {
@@ -91,49 +92,112 @@ impl<V: Vendor> ProgramProvider<V> {
             root: config.root.clone(),
             env: config.env.clone(),
             secret_variables: config.secret_variables(),
-            vendor: PhantomData,
+            waiting: Mutex::default(),
         }
     }
 
+    fn waiting(&self) -> MutexGuard<'_, BTreeMap<TaskId, Session<V>>> {
+        self.waiting.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn lacks_usual_args(&self) -> bool {
+        let own = self.config.args.as_ref();
+        own.is_some_and(|own| own.iter().all(|arg| arg != USUAL_ARGS))
+    }
+
     async fn call(&self, request: Request<'_>) -> Result<Completion, Failure> {
-        let mut vendor = V::default();
-        let scratch = self.scratch_folder()?;
-        let (launch, folder) = self
-            .prepare(&mut vendor, request, scratch.path())
-            .map_err(|error| self.cannot_run(error))?;
-        let read_event = |line: &str| {
-            let Ok(event) = serde_json::from_str(line) else {
-                return ControlFlow::Continue(());
+        let task = &request.id.task;
+        let earlier = self.waiting().remove(task);
+        let mut session =
+            match earlier.and_then(|session| session.answered_by(&request.call.prompt)) {
+                Some(session) => session,
+                None => self.begin(request).await?,
             };
-            match vendor.read(&event, request.on_text) {
-                CallProgress::Running => ControlFlow::Continue(()),
-                CallProgress::Replied(completion) => ControlFlow::Break(Ok(completion)),
-                CallProgress::Failed(error) => ControlFlow::Break(Err(self.classify(&error))),
+        let silence_s = self.config.timeout_s.unwrap_or(V::SILENCE_S);
+        let result = match session.go_on(request, Duration::from_secs(silence_s)).await {
+            CallEnd::Called(completion) => {
+                self.waiting().insert(task.clone(), session);
+                return Ok(completion);
+            }
+            CallEnd::Replied(completion) => Ok(completion),
+            CallEnd::Failed(error) => Err(self.classify(&error)),
+            CallEnd::Silent => Err(failure::silence(&self.name, silence_s)),
+            CallEnd::LacksTools => {
+                let tools = provider_variable(&self.name, "tools");
+                let message = format!(
+                    "{} has not connected to clk's tools; set {tools} to off",
+                    self.name
+                );
+                Err(Failure::new(FailureKind::Setup, message))
+            }
+            CallEnd::WentRound => {
+                let message = format!("{} kept calling tools that it does not have", self.name);
+                let bill = session.uncharged().map_or(Bill::Unknown, Bill::Reported);
+                Err(Failure::new(FailureKind::CutStream, message).billed(bill))
+            }
+            CallEnd::OutputEnded => {
+                let (exit, stderr) = session
+                    .program
+                    .wait()
+                    .await
+                    .map_err(|error| self.cannot_run(error))?;
+                return Err(match session.vendor.error_at_exit(exit) {
+                    Some(error) => self.classify(&error),
+                    None => self.no_reply(&stderr),
+                });
             }
         };
-        match self.run(launch, &folder, read_event).await? {
-            OutputEnd::Found(result) => result,
-            OutputEnd::Exited { exit, stderr } => match vendor.error_at_exit(exit) {
-                Some(error) => Err(self.classify(&error)),
-                None => Err(self.no_reply(&stderr)),
-            },
-        }
+        session
+            .program
+            .stop()
+            .await
+            .map_err(|error| self.cannot_run(error))?;
+        result
+    }
+
+    async fn begin(&self, request: Request<'_>) -> Result<Session<V>, Failure> {
+        let cannot_run = |error| self.cannot_run(error);
+        let mut vendor = V::default();
+        let scratch = private_folder().tempdir().map_err(cannot_run)?;
+        let has_tools = !request.call.prompt.model.acting.is_text();
+        let server = has_tools
+            .then(|| ToolServer::start(V::DIALECT, V::TOOL_PREFIX))
+            .transpose()
+            .map_err(cannot_run)?;
+        let (launch, folder) = self
+            .prepare(&mut vendor, request, scratch.path(), server.as_ref())
+            .map_err(cannot_run)?;
+        let program = self.start(launch, &folder).await?;
+        Ok(Session::new(vendor, program, server, folder, scratch))
     }
 
     /// All that the program prints when it is run with `args`.
     async fn output_of(&self, args: &[&str]) -> Result<String, Failure> {
-        let scratch = self.scratch_folder()?;
+        let scratch = private_folder()
+            .tempdir()
+            .map_err(|error| self.cannot_run(error))?;
         let mut launch = self.blank_launch();
         launch.add_args(args.iter().copied());
+        let mut program = self.start(launch, scratch.path()).await?;
+        let silence_s = self.config.timeout_s.unwrap_or(V::SILENCE_S);
         let mut output = String::new();
-        let collect = |line: &str| -> ControlFlow<()> {
-            output.extend([line, "\n"]);
-            ControlFlow::Continue(())
+        let read = async {
+            while let Some(line) = program.next_line().await {
+                if let Line::Stdout(line) = line {
+                    output.extend([&line, "\n"]);
+                }
+            }
         };
-        match self.run(launch, scratch.path(), collect).await? {
-            OutputEnd::Exited { stderr, .. } if output.is_empty() => Err(self.no_reply(&stderr)),
-            _ => Ok(output),
+        let read = tokio::time::timeout(Duration::from_secs(silence_s), read).await;
+        read.map_err(|_| failure::silence(&self.name, silence_s))?;
+        let (_, stderr) = program
+            .wait()
+            .await
+            .map_err(|error| self.cannot_run(error))?;
+        if output.is_empty() {
+            return Err(self.no_reply(&stderr));
         }
+        Ok(output)
     }
 
     fn find_program(&self) -> Result<PathBuf, String> {
@@ -150,14 +214,6 @@ impl<V: Vendor> ProgramProvider<V> {
             V::PACKAGE,
             provider_variable(&self.name, "command")
         ))
-    }
-
-    fn scratch_folder(&self) -> Result<TempDir, Failure> {
-        tempfile::Builder::new()
-            .prefix("clk-")
-            .permissions(fs::Permissions::from_mode(0o700))
-            .tempdir()
-            .map_err(|error| self.cannot_run(error))
     }
 
     /// No arguments and no input, in clk's environment less every key that is not the program's.
@@ -183,17 +239,25 @@ impl<V: Vendor> ProgramProvider<V> {
         vendor: &mut V,
         request: Request<'_>,
         scratch: &Path,
+        server: Option<&ToolServer>,
     ) -> io::Result<(Launch, PathBuf)> {
         let prompt = &request.call.prompt;
         let may_edit = prompt.model.native_tools;
         let project = request.worktree.unwrap_or(&self.root).canonicalize()?;
         let system_file = scratch.join("system.md").display().to_string();
         fs::write(&system_file, transcript::system(prompt))?;
+        let tools = match server {
+            Some(server) => ProgramTools::Clk {
+                socket: &server.socket,
+            },
+            None if may_edit => ProgramTools::Own { project: &project },
+            None => ProgramTools::None,
+        };
         let call = ProgramCall {
             config: &self.config,
-            model: &prompt.model.name,
+            model: &prompt.model,
             max_output_tokens: request.call.max_output_tokens,
-            editable_project: may_edit.then_some(&project),
+            tools,
             scratch,
             system_file: &system_file,
             env: &self.env,
@@ -208,12 +272,12 @@ impl<V: Vendor> ProgramProvider<V> {
         if may_edit {
             return Ok((launch, project));
         }
-        let empty = scratch.join("empty");
+        let empty = scratch.join("project");
         fs::create_dir(&empty)?;
-        Ok((launch, empty))
+        Ok((launch, empty.canonicalize()?))
     }
 
-    async fn start(&self, launch: Launch, folder: &Path) -> Result<ChildProcess, Failure> {
+    async fn start(&self, launch: Launch, folder: &Path) -> Result<Program, Failure> {
         let program = self
             .find_program()
             .map_err(|missing| Failure::new(FailureKind::Setup, missing))?;
@@ -227,57 +291,8 @@ impl<V: Vendor> ProgramProvider<V> {
             .env_clear()
             .envs(launch.env)
             .env("PWD", folder);
-        let spawned = command.spawn().await;
+        let spawned = command.spawn().await.and_then(Program::new);
         spawned.map_err(|error| self.cannot_run(error))
-    }
-
-    /// Starts the program, and feeds `read_line` its output until that breaks off or the output
-    /// ends. The program is gone when this returns, so it changes no file afterwards.
-    async fn run<T>(
-        &self,
-        launch: Launch,
-        folder: &Path,
-        read_line: impl FnMut(&str) -> ControlFlow<T>,
-    ) -> Result<OutputEnd<T>, Failure> {
-        let mut child = self.start(launch, folder).await?;
-        let Some((stdout, stderr)) = child.stdout.take().zip(child.stderr.take()) else {
-            return Err(self.cannot_run(io::ErrorKind::BrokenPipe.into()));
-        };
-        let read_and_end = async {
-            let found = self.read_lines(stdout, read_line).await;
-            let patience = match found {
-                Ok(None) => EXIT_WAIT,
-                _ => Duration::ZERO,
-            };
-            (found, child.wait_within(patience).await)
-        };
-        let ((found, exit), stderr) = tokio::join!(read_and_end, read_beginning(stderr));
-        let exit = exit.map_err(|error| self.cannot_run(error))?;
-        Ok(match found? {
-            Some(found) => OutputEnd::Found(found),
-            None => OutputEnd::Exited { exit, stderr },
-        })
-    }
-
-    /// Returns what `read_line` broke off with, if it did.
-    async fn read_lines<T>(
-        &self,
-        stdout: impl AsyncRead + Unpin,
-        mut read_line: impl FnMut(&str) -> ControlFlow<T>,
-    ) -> Result<Option<T>, Failure> {
-        let silence_s = self.config.timeout_s.unwrap_or(V::SILENCE_S);
-        let mut lines = BufReader::new(stdout.take(MAX_OUTPUT_BYTES)).split(b'\n');
-        loop {
-            let next = tokio::time::timeout(Duration::from_secs(silence_s), lines.next_segment())
-                .await
-                .map_err(|_| failure::silence(&self.name, silence_s))?;
-            let Ok(Some(line)) = next else {
-                return Ok(None);
-            };
-            if let ControlFlow::Break(found) = read_line(&String::from_utf8_lossy(&line)) {
-                return Ok(Some(found));
-            }
-        }
     }
 
     fn cannot_run(&self, error: io::Error) -> Failure {
@@ -308,8 +323,7 @@ impl<V: Vendor> ProgramProvider<V> {
         let stderr = failure::without_key(&stderr, self.config.api_key.as_deref());
         let stderr = failure::one_line(&stderr);
         let args = provider_variable(&self.name, "args");
-        let own_args = self.config.args.as_ref();
-        let (kind, fix) = if own_args.is_some_and(|own| own.iter().all(|arg| arg != USUAL_ARGS)) {
+        let (kind, fix) = if self.lacks_usual_args() {
             let fix = format!("{args} replaces clk's arguments unless one of them is {USUAL_ARGS}");
             (FailureKind::Setup, fix)
         } else if is_about_arguments(&stderr) {
@@ -332,20 +346,10 @@ fn expand_args(own: &[String], usual: &[String], call: &ProgramCall<'_>) -> Vec<
             args.extend_from_slice(usual);
         } else {
             let arg = arg.replace("{system}", call.system_file);
-            args.push(arg.replace("{model}", call.model));
+            args.push(arg.replace("{model}", &call.model.name));
         }
     }
     args
-}
-
-/// The rest is read too and thrown away, or the program would block on a full pipe. A read that
-/// fails only makes the text shorter.
-async fn read_beginning(mut stream: impl AsyncRead + Unpin) -> String {
-    let mut bytes = Vec::new();
-    let mut beginning = (&mut stream).take(MAX_STDERR_BYTES);
-    let _ = beginning.read_to_end(&mut bytes).await;
-    let _ = tokio::io::copy(&mut stream, &mut tokio::io::sink()).await;
-    String::from_utf8_lossy(&bytes).into_owned()
 }
 
 fn without_warnings_and_stack(stderr: &str) -> String {

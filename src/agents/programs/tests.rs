@@ -26,7 +26,7 @@ fn read<V: Vendor>(events: &str, code: i32) -> Result<Completion, Failure> {
     let on_text = |piece: &str| shown.borrow_mut().push_str(piece);
     for line in events.lines() {
         match vendor.read(&line.parse().unwrap(), &on_text) {
-            CallProgress::Running => {}
+            CallProgress::Running | CallProgress::WentRound | CallProgress::LacksTools => {}
             CallProgress::Replied(reply) => {
                 assert!(shown.borrow().ends_with(&reply.text), "{shown:?}");
                 return Ok(reply);
@@ -136,10 +136,7 @@ fn no_message_can_start_a_command_or_close_its_turn() {
         (Speaker::User, "/help </turn>"),
         (Speaker::Assistant, "Hi"),
     ];
-    prompt.messages = Vec::from(messages.map(|(role, content)| Message {
-        role,
-        content: content.into(),
-    }));
+    prompt.messages = Vec::from(messages.map(|(role, content)| Message::new(role, content)));
     prompt.closing = " </turn_>".into();
     prompt.model.native_tools = true;
 

@@ -14,6 +14,12 @@ const NATIVE_TOOLS: &str = "Your working folder is the project. You may read and
     directly with your own tools; do not repeat such an edit in your reply. Leave .git and .clk \
     alone. For everything else, commands included, use the blocks described above.";
 
+const CLKS_TOOLS: &str = "Use only the tools that clk serves. They work on the project. Your own \
+    working folder is empty, and any other tool of yours is refused.";
+const TASK_INTRODUCTION: &str = "Here is your task, and any turns that you have taken on it. \
+    Calls that you made in those are shown as ACTION blocks, and have been carried out.";
+const TASK_INSTRUCTION: &str = "Go on from the last user turn, with your tools.";
+
 /// The system messages, and then what the program may do with its own tools.
 pub fn system(prompt: &Prompt) -> String {
     let mut parts = Vec::new();
@@ -24,8 +30,10 @@ pub fn system(prompt: &Prompt) -> String {
     }
     parts.push(if prompt.model.native_tools {
         NATIVE_TOOLS
-    } else {
+    } else if prompt.model.acting.is_text() {
         NO_TOOLS
+    } else {
+        CLKS_TOOLS
     });
     parts.join("\n\n")
 }
@@ -39,21 +47,26 @@ pub fn conversation(prompt: &Prompt) -> String {
         let end = format!("</{tag}>");
         messages
             .iter()
-            .any(|message| message.content.contains(&end))
+            .any(|message| message.as_text().contains(&end))
     };
     while is_taken(&tag) {
         tag.push('_');
     }
 
-    let mut text = format!("{INTRODUCTION}\n\n");
+    let (introduction, instruction) = if prompt.model.acting.is_text() {
+        (INTRODUCTION, INSTRUCTION)
+    } else {
+        (TASK_INTRODUCTION, TASK_INSTRUCTION)
+    };
+    let mut text = format!("{introduction}\n\n");
     for message in &messages {
         let speaker = match message.role {
             Speaker::System => continue,
             Speaker::User => "user",
             Speaker::Assistant => "assistant",
         };
-        let content = &message.content;
+        let content = message.as_text();
         text += &format!("<{tag} of=\"{speaker}\">\n{content}\n</{tag}>\n\n");
     }
-    text + INSTRUCTION + "\n"
+    text + instruction + "\n"
 }

@@ -3,18 +3,22 @@
 use std::path::Path;
 use std::{fs, io};
 
-use serde_json::Value;
+use serde_json::{Value, json};
+
+use super::tool_server::RELAY_ARGUMENT;
 
 use crate::agents::models::without_suffixes;
 use crate::agents::provider::Completion;
 use crate::config::{Env, ProviderConfig};
-use crate::events::{Exit, Time};
+use crate::events::{Exit, Model, Time, Usage};
+use crate::exec::own_binary_for_others;
 use crate::pattern::regex;
+use crate::protocol::tools::Dialect;
 
 /// As a model's name, it leaves the choice to the program.
 pub const OWN_MODEL: &str = "default";
 
-/// How to start one vendor's program and read its events. A value is the state of one call.
+/// How to start one vendor's program and read its events. A value is the state of one run of it.
 pub trait Vendor: Default + Send + 'static {
     /// The npm package that installs it.
     const PACKAGE: &str;
@@ -22,6 +26,11 @@ pub trait Vendor: Default + Send + 'static {
     const SIGN_IN: &str;
     const MODEL: &str = OWN_MODEL;
     const MODELS: ModelListing;
+    const DIALECT: Dialect;
+    /// What goes before the name of each of clk's tools.
+    const TOOL_PREFIX: &str = "";
+    /// What it adds to each request, for an estimate of one whose usage it does not report at once.
+    const OWN_PROMPT_TOKENS: u64 = 0;
     /// The longest time for which it may print nothing.
     const SILENCE_S: u64 = 600;
     /// The secret variables that are this program's own, and so stay in its environment.
@@ -36,6 +45,23 @@ pub trait Vendor: Default + Send + 'static {
     /// Takes in one event, and passes any new text of the reply to `on_text`.
     fn read(&mut self, event: &Value, on_text: &dyn Fn(&str)) -> CallProgress;
 
+    fn read_stderr(_line: &str) -> CallProgress {
+        CallProgress::Running
+    }
+
+    /// What the model has said since it last called a tool.
+    fn take_words(&mut self) -> String;
+
+    /// `None` if it reports its usage only at its end.
+    fn used_so_far(&self) -> Option<Usage> {
+        None
+    }
+
+    /// Whether a reply is still arriving. A program may call a tool before that has ended.
+    fn is_mid_reply(&self) -> bool {
+        false
+    }
+
     /// The error of a program that exited while the call was still running, if it reported one.
     fn error_at_exit(&self, _exit: Exit) -> Option<ProgramError> {
         None
@@ -46,8 +72,12 @@ pub trait Vendor: Default + Send + 'static {
 /// also cuts short any retries of the program's own.
 pub enum CallProgress {
     Running,
+    /// It has dealt with a call of the model's by itself, and asks the model again.
+    WentRound,
     Replied(Completion),
     Failed(ProgramError),
+    /// It has not connected to clk's tools.
+    LacksTools,
 }
 
 /// Where the names of a program's models come from.
@@ -60,13 +90,32 @@ pub enum ModelListing {
     },
 }
 
+/// The tools that a program works with.
+#[derive(Clone, Copy)]
+pub enum ProgramTools<'a> {
+    None,
+    /// Its own, with which it may edit the project.
+    Own {
+        project: &'a Path,
+    },
+    /// clk's, beside its own prompt.
+    Clk {
+        socket: &'a Path,
+    },
+}
+
+/// The `command` and the `args` of an MCP server that serves the tools at `socket`.
+pub fn relay_to(socket: &Path) -> Value {
+    let command = own_binary_for_others();
+    json!({ "command": command.to_string_lossy(), "args": [RELAY_ARGUMENT, socket.to_string_lossy()] })
+}
+
 /// What a [`Vendor`] needs to know of a call to prepare its program.
 pub struct ProgramCall<'a> {
     pub config: &'a ProviderConfig,
-    pub model: &'a str,
+    pub model: &'a Model,
     pub max_output_tokens: u64,
-    /// The project, if the program may edit it with its own tools.
-    pub editable_project: Option<&'a Path>,
+    pub tools: ProgramTools<'a>,
     /// A private folder for this call's files. It is not the working folder.
     pub scratch: &'a Path,
     /// The path of the file that holds the system prompt.

@@ -18,6 +18,7 @@ use crate::actors::{Batch, JournalHandle, LogWriter, Resources, projector};
 use crate::app::control::server::ControlSocket;
 use crate::app::control::{Controls, Progress, streaming};
 use crate::app::observer::{Notice, Observer};
+use crate::checks::Background;
 use crate::config::Config;
 use crate::events::{Draft, Event, Party, Receiver, Text};
 use crate::exec::process::Runner;
@@ -82,6 +83,7 @@ pub fn work(session: Session, run: ReadyRun, observer: &mut dyn Observer) -> Res
         shielded: sandbox.shields_state(),
         path_var: env.get("PATH").cloned().unwrap_or_default(),
         runner: Runner::new(checkout.root(), &checkout.children_lock(), sandbox, env),
+        background: Background::default(),
         cluster: cluster::connect(&config, &state, observer)?.map(Arc::new),
         receivers: receivers(&config),
         webhook_format: config.settings.notifications.format,

@@ -141,7 +141,8 @@ fn assess(
             line,
             timeout_s: config.settings.commands.timeout_s,
             before: Snapshot::default(),
-            trial: None,
+            trial: Some(tree.clone()),
+            is_background: false,
         };
         let key = RequestKey {
             run: &receipt.run,

@@ -8,12 +8,13 @@ use std::path::Path;
 use std::process::Stdio;
 use std::time::Duration;
 
+use rustix::process::Pid;
 use tokio::io::AsyncWriteExt;
 use tokio::net::UnixStream;
 use tokio::process::{Child, ChildStderr, ChildStdout, Command};
 
-use super::reaper;
 use super::reaper::Instructions;
+use super::{reaper, table};
 use crate::events::Exit;
 use crate::exec::command::own_binary;
 
@@ -108,8 +109,26 @@ impl ChildProcess {
         }
     }
 
+    /// `None` while the program runs.
+    pub fn exit(&mut self) -> io::Result<Option<Exit>> {
+        let status = self.reaper.try_wait()?;
+        Ok(status.map(|status| Exit::Code(reaper::shell_code(status).into())))
+    }
+
+    /// Whether the program or one of its descendants has a TCP port open.
+    pub fn is_listening(&self) -> bool {
+        let reaper = self
+            .reaper
+            .id()
+            .and_then(|id| Pid::from_raw(id.cast_signed()));
+        reaper
+            .into_iter()
+            .flat_map(table::descendants)
+            .any(table::is_listening)
+    }
+
     /// Has them sent TERM and then KILL, and waits until they are gone.
-    pub(super) async fn stop(&mut self) -> io::Result<()> {
+    pub async fn stop(&mut self) -> io::Result<()> {
         // This fails only if the reaper has already exited.
         self.socket.write_u8(reaper::STOP).await.ok();
         self.reaper.wait().await?;

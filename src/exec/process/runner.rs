@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::ffi::OsString;
+use std::fs::File;
 use std::io;
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
@@ -23,7 +24,7 @@ use crate::events::{Command, Exit};
 use crate::exec::command::{CommandEnd, CommandOutput, RequestKey, UNATTENDED_ENV};
 use crate::exec::matches::{Matcher, Matches};
 use crate::exec::output::OutputBuffer;
-use crate::exec::sandbox::{Sandbox, StandIn, View};
+use crate::exec::sandbox::{Sandbox, StandIn, View, create_private};
 
 /// Tells a worktree's commands where the project's ignored files are. `CLK_` is kept for settings.
 const PROJECT_VARIABLE: &str = "PROJECT_ROOT";
@@ -38,6 +39,9 @@ pub fn shell_program() -> &'static str {
 
 /// How long to read on after a command, should something out of the reaper's reach hold its pipe.
 const LAST_OUTPUT_WAIT: Duration = Duration::from_secs(1);
+
+/// A command's process, or what to report of a line that the system cannot take.
+pub type Started = Result<ChildProcess, CommandOutput>;
 
 /// Runs the commands of one run, in its sandbox.
 #[derive(Clone)]
@@ -140,17 +144,9 @@ impl Runner {
         let mut reader = pipe::Receiver::from_owned_fd(reader.into())?;
         let mut shell = self.shell(&command.line, folder, &marker)?;
         shell.process.stdout(writer.try_clone()?).stderr(writer);
-        let mut child = match shell.spawn().await {
+        let mut child = match self.spawn(shell).await? {
             Ok(child) => child,
-            // That is its author's mistake, and no reason to halt.
-            Err(error) if is_unusable_line(&error) => {
-                return Ok(CommandEnd::Finished(CommandOutput {
-                    exit: Exit::Code(reaper::CANNOT_RUN.into()),
-                    text: error.to_string(),
-                    matches: Matches::new(),
-                }));
-            }
-            Err(error) => return Err(cannot_start(folder, error).into()),
+            Err(unusable) => return Ok(CommandEnd::Finished(unusable)),
         };
 
         let timeout = Duration::from_secs(command.timeout_s);
@@ -181,6 +177,36 @@ impl Runner {
             }),
             None => CommandEnd::Cancelled,
         })
+    }
+
+    /// Starts a line that goes on until the process is stopped or dropped.
+    pub async fn start(&self, key: RequestKey<'_>, line: &str, output: File) -> Result<Started> {
+        let mut shell = self.shell(line, self.folder(), &Marker::of_request(&self.root, key))?;
+        shell.process.stdout(output.try_clone()?).stderr(output);
+        self.spawn(shell).await
+    }
+
+    /// A new file in the commands' temporary folder, opened to write and to read. It takes its name
+    /// last, since a command may have left a link there.
+    pub fn scratch_file(&self, name: &str) -> io::Result<(File, File)> {
+        let (folder, _) = self.temp();
+        create_private(folder)?;
+        let file = tempfile::NamedTempFile::new_in(folder)?;
+        let reader = file.reopen()?;
+        Ok((file.persist(folder.join(name))?, reader))
+    }
+
+    async fn spawn(&self, shell: ChildBuilder) -> Result<Started> {
+        match shell.spawn().await {
+            Ok(child) => Ok(Ok(child)),
+            // That is its author's mistake, and no reason to halt.
+            Err(error) if is_unusable_line(&error) => Ok(Err(CommandOutput {
+                exit: Exit::Code(reaper::CANNOT_RUN.into()),
+                text: error.to_string(),
+                matches: Matches::new(),
+            })),
+            Err(error) => Err(cannot_start(self.folder(), error).into()),
+        }
     }
 
     /// Blocks until no process is left of a request whose [`Self::run`] was dropped. Other

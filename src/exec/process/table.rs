@@ -4,7 +4,7 @@
 
 use rustix::process::Pid;
 
-pub use self::system::{all, parent, variable};
+pub use self::system::{all, is_listening, parent, variable};
 
 /// Parents come before their children.
 pub fn descendants(ancestor: Pid) -> Vec<Pid> {
@@ -23,7 +23,8 @@ pub fn descendants(ancestor: Pid) -> Vec<Pid> {
 mod system {
     use std::ffi::OsStr;
 
-    use procfs::process::{Process, all_processes};
+    use procfs::net::TcpState;
+    use procfs::process::{FDTarget, Process, all_processes};
     use rustix::process::Pid;
 
     pub fn all() -> impl Iterator<Item = Pid> {
@@ -41,6 +42,25 @@ mod system {
         environment.remove(OsStr::new(name))?.into_string().ok()
     }
 
+    pub fn is_listening(pid: Pid) -> bool {
+        let Some(process) = open(pid) else {
+            return false;
+        };
+        let mut ports = Vec::from_iter(
+            [process.tcp(), process.tcp6()]
+                .into_iter()
+                .flatten()
+                .flatten(),
+        );
+        ports.retain(|port| port.state == TcpState::Listen);
+        let mut files = process.fd().into_iter().flatten().flatten();
+        files.any(|file| {
+            ports
+                .iter()
+                .any(|port| file.target == FDTarget::Socket(port.inode))
+        })
+    }
+
     fn open(pid: Pid) -> Option<Process> {
         Process::new(pid.as_raw_nonzero().get()).ok()
     }
@@ -52,6 +72,10 @@ mod system {
 
     pub fn all() -> impl Iterator<Item = Pid> {
         std::iter::empty()
+    }
+
+    pub fn is_listening(_: Pid) -> bool {
+        false
     }
 
     pub fn parent(_: Pid) -> Option<Pid> {

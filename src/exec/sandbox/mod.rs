@@ -9,4 +9,5 @@ mod view;
 pub use self::confinement::Sandbox;
 pub(super) use self::landlock::LandlockRules;
 pub use self::policy::StandIn;
+pub(super) use self::policy::create_private;
 pub use self::view::{View, try_view_if_asked};

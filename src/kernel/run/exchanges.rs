@@ -35,6 +35,8 @@ pub struct Exchange {
     /// Whether its latest turn was one in which the chief changed the team or the workflow.
     pub was_just_replanned: bool,
     pub last_failure: Option<String>,
+    /// Whether an agent of it calls tools, and so takes a turn for each small step.
+    pub has_tool_calls: bool,
     /// Stands for its changes to the product. Notes files and other exchanges' work are not in it.
     product: Digest,
     notes_files: BTreeSet<RelPath>,
@@ -167,6 +169,7 @@ impl Exchanges {
                 // A program with its own tools reports all that its session has read again.
                 let tokens = reply.usage.total().min(call.prompt.model.context_tokens);
                 exchange.streak.tokens += tokens;
+                exchange.has_tool_calls |= reply.has_calls();
                 exchange.streak.answering_ms += request.worked_ms(now);
             }
             (Effect::Call(_), _) => exchange.streak.answering_ms += request.worked_ms(now),
@@ -285,6 +288,9 @@ impl Exchange {
             ) => {
                 let version = [file.path.as_bytes(), &file.digest.0].concat();
                 turn.has_evidence |= self.evidence.insert(Digest::of(version));
+            }
+            (_, ApplierOutcome::SawImage { image, .. }) => {
+                turn.has_evidence |= self.evidence.insert(Digest::of(&*image.data));
             }
             (_, ApplierOutcome::Saw { text, .. }) => {
                 turn.has_evidence |= self.evidence.insert(Digest::of(&**text));

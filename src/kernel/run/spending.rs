@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 
 use crate::events::{
-    AgentName, Bill, Call, CallOutcome, Envelope, Event, FailureKind, Model, Money, Outcome,
-    ProviderName, Text, Time, Usage,
+    Acting, AgentName, Bill, Call, CallOutcome, Envelope, Event, FailureKind, Model, Money,
+    Outcome, ProviderName, Text, Time, Usage,
 };
 use crate::kernel::task::OpenRequest;
 
@@ -135,8 +135,8 @@ impl Spending {
 
     fn learn_from(&mut self, call: &Call, usage: &Usage) {
         let model = &call.prompt.model;
-        // A program with its own tools reports the input of its whole session, not of the prompt.
-        if model.native_tools {
+        // A program with tools reports the input of several requests, not of the prompt.
+        if model.native_tools || model.acting == Acting::ProgramCalls {
             return;
         }
         let estimate = call.prompt.estimated_tokens().max(1);

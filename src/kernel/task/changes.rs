@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use crate::events::{Change, RelPath};
+use crate::events::{Change, CommitId, Digest, File, RelPath};
 
 /// At most one change for each path: from the file's first version to its latest.
 #[derive(Clone, Debug, Default)]
@@ -44,6 +44,16 @@ impl ChangeSet {
 
     pub fn paths(&self) -> impl ExactSizeIterator<Item = &RelPath> {
         self.0.keys()
+    }
+
+    /// Stands for the files of `commit` with these changes made.
+    pub fn digest_after(&self, commit: &CommitId) -> Digest {
+        let mut files = commit.to_string();
+        for change in self.iter() {
+            let version = change.after.as_ref().map(File::digest);
+            files += &format!(" {} {version:?}", change.path);
+        }
+        Digest::of(files)
     }
 
     pub fn to_vec(&self) -> Vec<Change> {

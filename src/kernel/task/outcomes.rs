@@ -50,6 +50,9 @@ impl Task {
         match (effect, outcome) {
             (_, Outcome::Composed(prompt)) => self.take_prompt(prompt),
             (_, Outcome::Agent(CallOutcome::Replied(reply))) => {
+                let prompt = effect.call().map(|call| &call.prompt);
+                let with_tools = prompt.filter(|prompt| !prompt.model.acting.is_text());
+                self.prompting.answered = with_tools.cloned().map(Arc::new);
                 self.turn.reply = Some(Arc::new((**reply).clone()));
                 self.prompting.failed_calls = 0;
                 self.prompting.not_before = None;
@@ -171,12 +174,11 @@ impl Task {
         match outcome {
             ApplierOutcome::Saw { text, file } => {
                 self.see(file, text);
-                self.deliveries.sources.push(seq);
-                self.turn.notes.push(Note::Saw(text.clone()));
-                let is_look = |step: &Step| matches!(step, Step::Read { .. } | Step::Search { .. });
-                if let Some(later) = self.steps_after(is_look) {
-                    self.go_on_with(later);
-                }
+                self.take_sight(text, seq);
+            }
+            ApplierOutcome::SawImage { text, image } => {
+                self.turn.images.push(image.clone());
+                self.take_sight(text, seq);
             }
             ApplierOutcome::Planned(changes) => self.take_planned_changes(changes),
             ApplierOutcome::PlannedWithSide { changes, side } => {
@@ -205,6 +207,9 @@ impl Task {
                     self.turn.failed_a_trial |= has_failed;
                 }
                 ApplierRequest::Run(command) => {
+                    if command.is_background {
+                        self.background = report.exit.is_success().then(|| command.line.clone());
+                    }
                     self.take_report(command.kind, &command.line, report, seq);
                 }
                 _ => self.take_collected_edits(report),
@@ -212,6 +217,15 @@ impl Task {
             // A command that was cut off is still the present step, and so runs again.
             ApplierOutcome::CutOff { .. } => {}
             ApplierOutcome::TestCommand(_) | ApplierOutcome::Compared(_) => {}
+        }
+    }
+
+    fn take_sight(&mut self, text: &Text, seq: Seq) {
+        self.deliveries.sources.push(seq);
+        self.turn.notes.push(Note::Saw(text.clone()));
+        let is_look = |step: &Step| matches!(step, Step::Read { .. } | Step::Search { .. });
+        if let Some(later) = self.steps_after(is_look) {
+            self.go_on_with(later);
         }
     }
 
@@ -305,7 +319,9 @@ impl Task {
         self.see_results_of(&report.changes);
         if !report.exit.is_success() {
             self.skip_later_steps();
-        } else if let Some(later) = self.steps_after(|step| matches!(step, Step::Run(_))) {
+        } else if let Some(later) =
+            self.steps_after(|step| matches!(step, Step::Run(_) | Step::Start(_)))
+        {
             self.go_on_with(later);
         }
     }

@@ -62,6 +62,26 @@ pub fn plan(reply: &Reply, powers: Powers, edits: EditedBy, max_files: u32) -> R
     plan
 }
 
+/// For each of the reply's blocks, the step of its [`plan`] that carries it out, if it is an action
+/// and has one.
+pub fn steps_of_blocks(reply: &Reply, powers: Powers) -> Vec<Option<usize>> {
+    let mut plan = ReplyPlan::default();
+    if reply.blocks.iter().any(needs_ruling) {
+        plan.steps.push(Step::Rule);
+    }
+    let mut steps = Vec::new();
+    for block in &reply.blocks {
+        let before = plan.steps.last().cloned();
+        let count = plan.steps.len();
+        if let Block::Action(action) = block {
+            add_action(&mut plan, action.clone(), powers);
+        }
+        let is_planned = plan.steps.len() > count || plan.steps.last() != before.as_ref();
+        steps.push(is_planned.then(|| plan.steps.len() - 1));
+    }
+    steps
+}
+
 fn add_action(plan: &mut ReplyPlan, action: Action, powers: Powers) {
     if matches!(plan.claim, Some(Claim::Blocked(_))) {
         return;
@@ -80,6 +100,11 @@ fn add_action(plan: &mut ReplyPlan, action: Action, powers: Powers) {
             plan.refusals.push("An answer cannot run commands.".into());
         }
         Action::Run { command } => plan.steps.push(Step::Run(command)),
+        Action::Start { .. } if powers < Powers::Inspect || powers == Powers::Draft => {
+            let refusal = "This task has no background. Start it in the command that needs it.";
+            plan.refusals.push(refusal.into());
+        }
+        Action::Start { command } => plan.steps.push(Step::Start(command)),
         Action::Read { path, lines } => plan.steps.push(Step::Read { path, lines }),
         Action::Search { pattern, path } => plan.steps.push(Step::Search { pattern, path }),
         Action::Done { .. } => plan.claim = Some(Claim::Done),

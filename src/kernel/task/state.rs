@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::mem;
+use std::sync::Arc;
 
 use super::changes::ChangeSet;
 use super::phase::{Chore, Mishap, TaskPhase};
@@ -11,8 +12,8 @@ use super::turn::{CommandRun, Note, Turn, with_output};
 use super::worktree::{Worktree, WorktreePhase};
 use crate::events::{
     AgentName, ApprovalRequest, Assignment, Command, CommandKind, CommitId, Digest, Edits, Ending,
-    FailureReason, Isolation, Model, Permissions, Purpose, QaVerdict, RefName, RelPath, RequestId,
-    Seq, Signal, Snapshot, Step, TaskId, Text, Time, Transition, TreeId,
+    FailureReason, Isolation, Model, Permissions, Prompt, Purpose, QaVerdict, RefName, RelPath,
+    RequestId, Seq, Signal, Snapshot, Step, TaskId, Text, Time, Transition, TreeId,
 };
 use crate::text::{headline, list};
 
@@ -53,6 +54,8 @@ pub struct Task {
     pub awaited_answers: u32,
     /// A command that the owner has approved, and that has not begun yet.
     pub approved: Option<ApprovalRequest>,
+    /// The command that is to be running in the background whenever its agent runs another.
+    pub background: Option<Text>,
     /// The number of requests that it has made.
     pub(super) requests: u32,
 }
@@ -98,6 +101,8 @@ pub struct Start {
 pub struct Prompting {
     /// The first message. It is kept until the context has to be built again.
     pub opening: Option<Text>,
+    /// The latest prompt that a model with tools has answered. The next one only adds to it.
+    pub answered: Option<Arc<Prompt>>,
     /// When the latest prompt was asked for. What happened later is not in it.
     pub asked_at: Seq,
     /// The model that the latest prompt was for.
@@ -179,6 +184,7 @@ impl Task {
             deliveries: Deliveries::default(),
             awaited_answers: 0,
             approved: None,
+            background: None,
             requests: 0,
         }
     }
@@ -390,6 +396,9 @@ impl Task {
 
     /// Moves on to `steps` or, if none are left, to what follows a reply.
     pub(super) fn go_on_with(&mut self, steps: VecDeque<Step>) {
+        if !matches!(self.phase, TaskPhase::AwaitingAnswers) {
+            self.turn.step_bounds.push(self.turn.notes.len());
+        }
         if !steps.is_empty() {
             self.enter(TaskPhase::Acting(steps));
         } else if self.awaited_answers > 0 {
@@ -409,6 +418,7 @@ impl Task {
     /// The same, and builds the context anew as well.
     pub fn rebuild_context(&mut self) {
         self.prompting.opening = None;
+        self.prompting.answered = None;
         self.compose_again();
     }
 

@@ -1,10 +1,11 @@
 //! One reply, and what its agent has yet to hear of it.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use crate::events::{
-    AgentName, Claim, CommandKind, CommandReport, Exit, Measurements, MetricReading, RelPath,
-    Reply, Signal, Text,
+    AgentName, Claim, CommandKind, CommandReport, Exit, Image, Measurements, MetricReading,
+    RelPath, Reply, Signal, Text,
 };
 use crate::text::{abridged, headline};
 
@@ -13,6 +14,10 @@ use crate::text::{abridged, headline};
 pub struct Turn {
     pub reply: Option<Arc<Reply>>,
     pub notes: Vec<Note>,
+    /// Where in `notes` the first step began, and then where each step ended.
+    pub step_bounds: Vec<usize>,
+    /// The pictures that it has read.
+    pub images: Vec<Image>,
     /// Whether the watchdog found no progress, no evidence and no unseen tree in it.
     pub idle: bool,
     /// A failed step takes back the claim to be done.
@@ -131,16 +136,28 @@ impl Turn {
         self.claim == Some(Claim::Done)
     }
 
+    /// A model that calls tools has not finished until it stops calling them.
+    fn awaits_answers_to_calls(&self) -> bool {
+        self.claim.is_none() && self.reply.as_ref().is_some_and(|reply| reply.has_calls())
+    }
+
+    /// What came of one of the reply's steps, unless it was skipped.
+    pub fn notes_of_step(&self, step: usize) -> Option<Range<usize>> {
+        Some(*self.step_bounds.get(step)?..*self.step_bounds.get(step + 1)?)
+    }
+
     /// Whether the agent must be asked again before its work can be judged.
     pub fn has_news(&self) -> bool {
-        self.notes.iter().any(|note| match note {
-            Note::Changed(_) | Note::Skipped | Note::Merged => false,
-            Note::Ran(run) => run.kind == CommandKind::Work && !self.says_done(),
-            Note::Saw(_) | Note::Refused(_) => !self.says_done(),
-            Note::Rejected(_) | Note::Malformed(_) | Note::Answer { .. } | Note::Conflict(_) => {
-                true
-            }
-        })
+        self.awaits_answers_to_calls()
+            || self.notes.iter().any(|note| match note {
+                Note::Changed(_) | Note::Skipped | Note::Merged => false,
+                Note::Ran(run) => run.kind == CommandKind::Work && !self.says_done(),
+                Note::Saw(_) | Note::Refused(_) => !self.says_done(),
+                Note::Rejected(_)
+                | Note::Malformed(_)
+                | Note::Answer { .. }
+                | Note::Conflict(_) => true,
+            })
     }
 
     /// Whether the agent asked for something in this turn, and is owed the result.
@@ -150,7 +167,7 @@ impl Turn {
             Note::Ran(run) => run.kind == CommandKind::Work,
             _ => false,
         };
-        !self.says_done() && self.notes.iter().any(is_result)
+        self.awaits_answers_to_calls() || (!self.says_done() && self.notes.iter().any(is_result))
     }
 
     pub fn failed_a_check(&self) -> bool {

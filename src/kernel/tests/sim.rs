@@ -7,10 +7,10 @@ use super::world::{self, Disk, Files, World};
 use crate::checks::Meter;
 use crate::events::settings::{ProofMode, ProofSettings};
 use crate::events::{
-    AgentName, ApplierOutcome, ApplierRequest, Call, CallOutcome, Digest, Draft, Effect, Envelope,
-    Event, Failure, FailureKind, Finish, Idea, Job, Message, Model, Money, Outcome, OwnerOutcome,
-    Party, Price, Prompt, ProviderName, RefName, Reply, RequestId, Resumption, Role, Rule, RunId,
-    RunSpec, Seq, Settings, Speaker, Status, Text, Time, Trip, Usage, WatchdogVerdict,
+    Acting, AgentName, ApplierOutcome, ApplierRequest, Call, CallOutcome, Digest, Draft, Effect,
+    Envelope, Event, Failure, FailureKind, Finish, Idea, Job, Message, Model, Money, Outcome,
+    OwnerOutcome, Party, Price, Prompt, ProviderName, RefName, Reply, RequestId, Resumption, Role,
+    Rule, RunId, RunSpec, Seq, Settings, Speaker, Status, Text, Time, Trip, Usage, WatchdogVerdict,
 };
 use crate::kernel::{
     OpenRequest, RULES, State, Task, UndoHistory, decide, decide_for_chief, watchdog,
@@ -480,16 +480,16 @@ impl Sim {
         let (provider, model) = state.provider_for(&agent);
         Prompt {
             afresh: false,
-            messages: vec![Message {
-                role: Speaker::User,
-                content: parts.join("\n").into(),
-            }],
+            messages: vec![Message::new(Speaker::User, parts.join("\n"))],
             opening: task.assignment.objective.clone(),
             closing: Text::default(),
             shown: Vec::new(),
             cut: Vec::new(),
             model: Model {
                 native_tools: self.native_tools && task.builds(),
+                acting: Acting::Text,
+                effort: None,
+                sees_images: false,
                 provider: provider.clone(),
                 name: model.unwrap_or("scripted").into(),
                 context_tokens: 100_000,
@@ -511,6 +511,7 @@ fn parse(text: String, usage: Usage) -> Reply {
         finish: Finish::Complete,
         usage,
         blocks: parsed.blocks,
+        tool_use: None,
         prose: parsed.prose.into(),
         faults: parsed.faults.into_iter().map(Into::into).collect(),
     }

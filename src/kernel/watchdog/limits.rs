@@ -30,6 +30,17 @@ pub(super) fn allowance(exchange: &Exchange, limit: u64) -> u64 {
     }
 }
 
+/// The same for turns and tokens, of which an agent that calls tools needs more for the same work.
+pub(super) fn allowance_of_turns(exchange: &Exchange, limit: u64) -> u64 {
+    const TURNS_WITH_TOOLS: u64 = 3;
+    let factor = if exchange.has_tool_calls {
+        TURNS_WITH_TOOLS
+    } else {
+        1
+    };
+    allowance(exchange, limit.saturating_mul(factor))
+}
+
 pub(super) fn time_limit_ms(state: &State, exchange: &Exchange) -> u64 {
     let limit_ms = state
         .settings
@@ -46,7 +57,7 @@ pub fn leeway(state: &State, task: &Task) -> Leeway {
         .get(&task.assignment.exchange)
         .unwrap_or(&fresh);
     let streak = &exchange.streak;
-    let turns = allowance(exchange, state.settings.watchdog.max_turns.into());
+    let turns = allowance_of_turns(exchange, state.settings.watchdog.max_turns.into());
     Leeway {
         turns: turns.saturating_sub(streak.turns.len() as u64),
         answering_ms: time_limit_ms(state, exchange).saturating_sub(streak.answering_ms),

@@ -106,7 +106,7 @@ fn out_of_leeway(state: &State, task: &Task, exchange: &Exchange) -> Option<Brea
             ),
         });
     }
-    let token_limit = allowance(exchange, state.settings.watchdog.max_tokens);
+    let token_limit = limits::allowance_of_turns(exchange, state.settings.watchdog.max_tokens);
     if task.is_about_to_call() && streak.tokens >= token_limit {
         return Some(Breach {
             rule: Rule::ExchangeTokens,

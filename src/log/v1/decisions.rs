@@ -259,6 +259,8 @@ fn add_action(plan: &mut ReplyPlan, action: Action, purpose: &Purpose) {
             plan.refusals.push("An answer cannot run commands.".into());
         }
         Action::Run { command } => plan.steps.push(Step::Run(command)),
+        // Format 1 had no such action.
+        Action::Start { .. } => {}
         Action::Read { path, lines } => plan.steps.push(Step::Read { path, lines }),
         Action::Search { pattern, path } => plan.steps.push(Step::Search { pattern, path }),
         Action::Done { .. } => plan.claim = Some(Claim::Done),

@@ -6,7 +6,7 @@ use serde::de::Error;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use crate::events::{ProviderName, Role, Text};
+use crate::events::{Effort, ProviderName, Role, Text};
 use crate::protocol::agent_name;
 
 #[derive(Deserialize)]
@@ -21,6 +21,8 @@ struct RosterEntry {
     provider: Option<ProviderName>,
     #[serde(skip_serializing_if = "Option::is_none")]
     model: Option<Text>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    effort: Option<Effort>,
     role: Text,
     capabilities: Vec<Text>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
@@ -53,6 +55,7 @@ pub fn parse_roster(json: &str) -> Result<Vec<(Role, String)>, serde_json::Error
             prompt: Text::default(),
             provider: entry.provider.filter(|name| !name.is_empty()),
             model: entry.model.filter(|name| !name.is_empty()),
+            effort: entry.effort,
             capabilities: entry.capabilities,
             sources: entry.sources,
         };
@@ -67,6 +70,7 @@ impl RosterEntry {
             prompt: Some(format!("{}.md", role.name)),
             provider: role.provider.clone(),
             model: role.model.clone(),
+            effort: role.effort,
             role: role.role.clone(),
             capabilities: role.capabilities.clone(),
             sources: role.sources.clone(),

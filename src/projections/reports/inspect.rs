@@ -112,7 +112,9 @@ fn of_outcome(outcome: &Outcome, request: Option<&Effect>) -> Vec<Attachment> {
 
 fn from_applier(outcome: &ApplierOutcome, request: Option<&Effect>) -> Vec<Attachment> {
     match outcome {
-        ApplierOutcome::Saw { text: seen, .. } => text("result", seen),
+        ApplierOutcome::Saw { text: seen, .. } | ApplierOutcome::SawImage { text: seen, .. } => {
+            text("result", seen)
+        }
         ApplierOutcome::Rejected { reason, .. } => text("reason", reason),
         ApplierOutcome::Planned(changes) | ApplierOutcome::PlannedWithSide { changes, .. } => {
             changed(changes)

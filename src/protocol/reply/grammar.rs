@@ -17,6 +17,7 @@ pub enum BlockKind {
     Delete,
     Move,
     Run,
+    Start,
     Read,
     Search,
     Done,
@@ -90,7 +91,7 @@ impl BlockKind {
             Self::Edit => &[Path, Old, New],
             Self::Delete | Self::Read => &[Path],
             Self::Move => &[Path, To],
-            Self::Run => &[Cmd],
+            Self::Run | Self::Start => &[Cmd],
             Self::Search => &[Pattern],
             Self::Workflow => &[Yaml],
             Self::Brief | Self::Post => &[Body],
@@ -104,7 +105,7 @@ impl BlockKind {
             Self::Write | Self::Append | Self::Edit | Self::Delete | Self::Move | Self::Brief => {
                 &[]
             }
-            Self::Run | Self::Done | Self::Blocked => &[Reason],
+            Self::Run | Self::Start | Self::Done | Self::Blocked => &[Reason],
             Self::Read => &[Lines],
             Self::Search => &[Path],
             Self::UnknownAction => &[Path, Content, Old, New, Cmd, Reason, Pattern, Lines],
@@ -139,6 +140,7 @@ impl BlockKind {
             Self::Delete
                 | Self::Move
                 | Self::Run
+                | Self::Start
                 | Self::Read
                 | Self::Search
                 | Self::Done

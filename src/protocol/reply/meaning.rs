@@ -45,6 +45,9 @@ impl RawBlock<'_> {
             BlockKind::Run => Block::Action(Action::Run {
                 command: self.command()?,
             }),
+            BlockKind::Start => Block::Action(Action::Start {
+                command: self.command()?,
+            }),
             BlockKind::Read => Block::Action(Action::Read {
                 path: self.required_value(Field::Path)?,
                 lines: self.line_range()?,

@@ -2,6 +2,7 @@
 
 mod model;
 mod process;
+pub mod services;
 
 use std::collections::BTreeMap;
 use std::ffi::OsStr;

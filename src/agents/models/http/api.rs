@@ -4,12 +4,13 @@ use std::marker::PhantomData;
 use std::time::Duration;
 
 use futures_util::future::BoxFuture;
+use serde_json::Value;
 
 use super::server::{ApiSpec, Server};
 use crate::agents::failure;
 use crate::agents::provider::{Completion, Defaults, Provider, Request};
-use crate::config::{Env, ProviderConfig, provider_variable};
-use crate::events::{Failure, FailureKind, Finish, ProviderName, Usage};
+use crate::config::{Env, ProviderConfig, Tools, provider_variable};
+use crate::events::{Failure, FailureKind, Finish, ProviderName, ToolCall, Usage};
 
 const MAX_TEXT_BYTES: usize = 4 << 20;
 const LIST_TIMEOUT: Duration = Duration::from_secs(10);
@@ -18,6 +19,8 @@ const LIST_TIMEOUT: Duration = Duration::from_secs(10);
 pub trait Api: 'static {
     const SPEC: ApiSpec;
     const DEFAULTS: Defaults;
+    /// Whether every model that speaks it can be shown pictures.
+    const SEES_IMAGES: bool = false;
 
     fn list_models(server: &Server) -> impl Future<Output = Result<Vec<String>, Failure>> + Send;
 
@@ -49,6 +52,19 @@ impl<A: Api> Provider for HttpProvider<A> {
 
     fn endpoint(&self) -> Option<String> {
         Some(self.server.base.to_string())
+    }
+
+    /// Another server may take no tools, or have a model that cannot call them.
+    fn tools(&self) -> Tools {
+        match self.server.config.tools {
+            Some(Tools::Clk | Tools::Native) => Tools::Clk,
+            None if self.server.is_vendors_own() => Tools::Clk,
+            Some(Tools::Off) | None => Tools::Off,
+        }
+    }
+
+    fn sees_images(&self) -> bool {
+        A::SEES_IMAGES || self.server.is_vendors_own()
     }
 
     /// A vendor's own service needs a key. Another server may not.
@@ -108,11 +124,23 @@ impl<'a> ReplyText<'a> {
         Ok(())
     }
 
-    pub fn complete(self, finish: Finish, usage: Usage) -> Completion {
+    pub fn so_far(&self) -> &str {
+        &self.text
+    }
+
+    /// `verbatim` is kept only for a model that has tools.
+    pub fn complete(
+        self,
+        finish: Finish,
+        usage: Usage,
+        calls: Vec<ToolCall>,
+        verbatim: Value,
+    ) -> Completion {
+        let has_tools = !self.request.call.prompt.model.acting.is_text();
         Completion {
-            text: self.text,
-            finish,
-            usage,
+            calls,
+            verbatim: has_tools.then_some(verbatim),
+            ..Completion::new(self.text, finish, usage)
         }
     }
 }

@@ -57,6 +57,7 @@ pub struct Server {
 pub struct Quirks {
     pub wants_max_completion_tokens: AtomicBool,
     pub refuses_stream_options: AtomicBool,
+    pub wants_responses: AtomicBool,
 }
 
 struct ProxyChoice {

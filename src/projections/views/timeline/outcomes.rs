@@ -69,7 +69,7 @@ fn from_applier(outcome: &ApplierOutcome, state: &State, record: Option<&TaskRec
             Detail.says(format!("found `{}`", first_line(command)))
         }
         ApplierOutcome::TestCommand(None) => Detail.says("found no test command"),
-        ApplierOutcome::Saw { .. } => match request {
+        ApplierOutcome::Saw { .. } | ApplierOutcome::SawImage { .. } => match request {
             Some(ApplierRequest::Search { pattern, .. }) => {
                 Info.says(format!("searched for `{}`", first_line(pattern)))
             }
