@@ -171,7 +171,8 @@ fn a_damaged_log_is_never_a_panic_or_a_shorter_history() {
         let ended = project.clk(&["replay", &file, "--json"]);
         assert!(history.starts_with(&ended.stdout));
         if ended.code != 0 || ended.stdout != history {
-            ended.exits(1).says(".redb is ");
+            // A flipped format number looks like a newer clk's.
+            ended.exits(1).says(&format!("{file} "));
         }
     });
 }

@@ -108,6 +108,12 @@ impl Api {
                 Vec::from_iter((0..turn.calls.len()).map(|place| format!("call-{serial}-{place}")));
             let (events, own) = self.reply(turn, &format!("signature-{serial}-"), &ids);
             messages.extend(own);
+            let is_untagged_call = serde_json::from_str::<Value>(&turn.text).is_ok();
+            let ids = if is_untagged_call {
+                vec![String::new()]
+            } else {
+                ids
+            };
             given.push(Given { messages, ids });
             let (kind, before) = if self == Self::Ollama {
                 ("application/x-ndjson", "")
