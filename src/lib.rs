@@ -10,6 +10,7 @@ mod error;
 mod events;
 mod exec;
 mod faults;
+mod forge;
 mod kernel;
 mod log;
 mod pattern;

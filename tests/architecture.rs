@@ -14,7 +14,7 @@ use std::sync::LazyLock;
 use regex::Regex;
 
 /// A module may import only those after it.
-const LAYERS: [&str; 20] = [
+const LAYERS: [&str; 21] = [
     "cli",
     "tui",
     "app",
@@ -22,6 +22,7 @@ const LAYERS: [&str; 20] = [
     "projections",
     "prompts",
     "agents",
+    "forge",
     "checks",
     "workspace",
     "exec",

@@ -401,3 +401,43 @@ fn a_run_outlives_its_dashboards() {
     assert_eq!(world.clk(&["attach"]).status.code(), Some(0));
     assert_eq!(world.status(), "done");
 }
+
+#[test]
+fn the_backlog_takes_an_item_runs_it_opens_its_run_and_lands_it() {
+    let world = World::new("");
+    let begin = "git init -qb main && git -c user.name=O -c user.email=o@example.com commit -qm Begin --allow-empty";
+    assert!(
+        Command::new("sh")
+            .args(["-c", begin])
+            .current_dir(world.root())
+            .status()
+            .unwrap()
+            .success()
+    );
+    let mut terminal = world.terminal(&["tui"]);
+    terminal
+        .shows("What shall we build?")
+        .types("/backlog\r")
+        .shows("The backlog is empty");
+    terminal.types("Write an ode\r").shows("Item 1 is added");
+    terminal
+        .types("\x1b[B")
+        .shows("Tell item 1")
+        .types("Make it YARROW.\r")
+        .shows("The item has it");
+    terminal
+        .types("/run --validate 'test -s poem.txt' --max-iterations 0\r")
+        .shows("Send item 1 back");
+    assert!(world.prompts.lock().unwrap()[0].contains("YARROW"));
+    terminal
+        .types("\r")
+        .shows("poet")
+        .types("/backlog\r")
+        .shows("Send item 1 back");
+    terminal
+        .types("/accept\r")
+        .shows("Item 1 is on main")
+        .types("/quit\r")
+        .exits(0);
+    assert!(world.root().join("poem.txt").exists());
+}

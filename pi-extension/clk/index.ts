@@ -77,6 +77,10 @@ export default function (pi: ExtensionAPI) {
     if (request.kind === "help") return report(ctx, HELP.join("\n"));
     if (job && request.args.join() === "stop") return stop();
     if (request.kind === "query") return report(ctx, await clk.ask(ctx.cwd, request.args));
+    if (request.kind === "addition") {
+      await clk.ask(ctx.cwd, request.args);
+      return report(ctx, await clk.ask(ctx.cwd, ["backlog", "list"]));
+    }
     if (job) throw new Error("A run is live. `/clk stop` ends it.");
 
     const controller = new AbortController();

@@ -103,6 +103,16 @@ def extension(project: Project) -> None:
     assert [line for line in pi.shown if " tokens" in line][-1].endswith("0 files · 0 commits"), pi.shown
 
 
+def extension_adds_to_the_backlog(project: Project) -> None:
+    project.commit({"README": "A project\n"})
+    pi = Pi(project)
+    pi.ask("/clk backlog add Greet in French", "1   waiting  Greet in French")
+    pi.ask("/clk backlog add --after 1 'And in Dutch'", "it comes after item 1")
+    pi.shown.clear()
+    pi.ask("/clk backlog list", "And in Dutch")
+    assert not project.mock.requests
+
+
 def extension_leaves_no_child(project: Project) -> None:
     for calls, (command, leave) in enumerate([("/clk A greeting", "terminate"), ("/clk resume", "kill")], 1):
         project.mock.script, pi = [STALL], Pi(project)
@@ -121,4 +131,4 @@ def extension_names_what_is_missing(project: Project) -> None:
     Pi(project).ask("/clk A greeting", "/login")
 
 
-EXTENSION_CASES = [extension, extension_leaves_no_child, extension_names_what_is_missing]
+EXTENSION_CASES = [extension, extension_adds_to_the_backlog, extension_leaves_no_child, extension_names_what_is_missing]

@@ -29,5 +29,6 @@ pub use clock::now;
 pub use journal_handle::JournalHandle;
 pub use log_writer::{Admission, LogWriter};
 pub use mail::Batch;
+pub use notifier::notify;
 pub use resources::Resources;
 pub use supervisor::run;

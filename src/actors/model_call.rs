@@ -52,10 +52,14 @@ async fn ask(resources: &Resources, id: &RequestId, call: &Call) -> CallOutcome 
         Isolation::Worktree => Some(Worktree::of(&resources.run, &id.task)),
         Isolation::Shared => None,
     };
+    let checkout = worktree
+        .as_ref()
+        .map_or(&resources.checkout, |worktree| &worktree.checkout);
     let request = agents::Request {
         id,
         call,
-        worktree: worktree.as_ref().map(|worktree| worktree.checkout.root()),
+        worktree: Some(checkout.root()),
+        run: Some(&resources.run),
         on_text: &on_text,
     };
     match resources.providers.complete(request).await {

@@ -1,6 +1,7 @@
 //! Takes notifications to the owner's command and webhook.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -12,6 +13,7 @@ use super::mail::Notice;
 use super::resources::Resources;
 use super::webhook::{self, Undeliverable};
 use super::worker::{Context, Worker};
+use crate::events::settings::WebhookFormat;
 use crate::events::{Draft, Envelope, Event, Party, Receiver, Seq, Text};
 use crate::exec::process;
 use crate::kernel::State;
@@ -135,10 +137,19 @@ async fn deliver_in_order(
 ) {
     const NOT_DELIVERED: &str = "a notification was not delivered; \
                                  it is in .clk/state/briefing.md";
+    let folder = resources.project.owners_root();
     let mut has_reported = false;
     'queue: while let Some(notification) = waiting.recv().await {
         let mut wait = FIRST_RETRY;
-        while let Err(error) = deliver(&resources, receiver, &address, &notification).await {
+        while let Err(error) = notify(
+            folder,
+            resources.webhook_format,
+            receiver,
+            &address,
+            &notification,
+        )
+        .await
+        {
             let is_final = error.is::<Undeliverable>();
             if !has_reported {
                 let outlook = if is_final {
@@ -161,8 +172,10 @@ async fn deliver_in_order(
     }
 }
 
-async fn deliver(
-    resources: &Resources,
+/// Makes one attempt. A command runs in `folder`.
+pub async fn notify(
+    folder: &Path,
+    format: WebhookFormat,
     receiver: Receiver,
     address: &str,
     notification: &Notification,
@@ -170,13 +183,10 @@ async fn deliver(
     match receiver {
         Receiver::Command => {
             let input = format!("{}\n", notification.json());
-            let folder = resources.project.root();
             let exit = process::run_with_input(address, folder, input.as_bytes(), TIMEOUT).await?;
             ensure!(exit.is_success(), "briefing.command failed ({exit})");
         }
-        Receiver::Webhook => {
-            webhook::post(address, resources.webhook_format, notification, TIMEOUT).await?;
-        }
+        Receiver::Webhook => webhook::post(address, format, notification, TIMEOUT).await?,
     }
     Ok(())
 }

@@ -9,14 +9,17 @@ use super::catalogue::Listing;
 use crate::config::Tools;
 use crate::events::settings::ProofMode;
 use crate::events::{Call, Failure, Finish, Message, Prompt, RequestId, TaskId, ToolCall, Usage};
+use crate::workspace::paths::RunDir;
 
 /// One attempt at a logged call, as an agent's actor hands it to a provider.
 #[derive(Clone, Copy)]
 pub struct Request<'a> {
     pub id: &'a RequestId,
     pub call: &'a Call,
-    /// Where a program's own tools work, if not in the project.
+    /// Where a program's own tools work, if not in the owner's checkout.
     pub worktree: Option<&'a Path>,
+    /// `None` for a call that belongs to no run.
+    pub run: Option<&'a RunDir>,
     /// Gets the reply piece by piece, as it arrives.
     pub on_text: &'a (dyn Fn(&str) + Send + Sync),
 }

@@ -195,6 +195,7 @@ impl Providers {
                 ..model
             }),
             worktree: None,
+            run: None,
             on_text: &|_| (),
         };
         self.complete(request).await

@@ -74,6 +74,7 @@ pub async fn ask(
         id,
         call,
         worktree: None,
+        run: None,
         on_text: &|piece| streamed.lock().unwrap().push_str(piece),
     };
     let completion = providers.complete(request).await?;

@@ -3,6 +3,7 @@
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
+use super::backlog::{self, BacklogCommand, BacklogReply};
 use super::observer::Observer;
 use super::project::Project;
 use super::queries::providers::ProviderList;
@@ -35,6 +36,7 @@ pub enum Command {
     /// Of the run or the log with this name.
     Status(String),
     Providers,
+    Backlog(BacklogCommand),
 }
 
 /// What each [`Command`] returns.
@@ -51,6 +53,7 @@ pub enum Reply {
     Roster(Roster),
     Status(StatusView),
     Providers(ProviderList),
+    Backlog(BacklogReply),
 }
 
 impl Command {
@@ -74,6 +77,7 @@ impl Command {
             }
             Self::Roles(command) => Reply::Roster(roles::execute(project, command, observer)?),
             Self::Status(name) => Reply::Status(queries::status::status(project, &name)?),
+            Self::Backlog(command) => Reply::Backlog(backlog::execute(project, command, observer)?),
             Self::Providers => Reply::Providers(queries::providers::list(project, observer)?),
         })
     }

@@ -4,13 +4,16 @@ use std::path::Path;
 
 use anyhow::Result;
 
+use super::ledger::Ledger;
 use super::logs::fold;
+use super::lookup::all_runs;
 use super::project::Project;
 use crate::actors::projector;
 use crate::events::Status;
 use crate::workspace::git::{Repo, Worktree};
 use crate::workspace::lock::FileLock;
 use crate::workspace::paths::{RunDir, names_in};
+use crate::workspace::run_worktree::RunWorktree;
 use crate::workspace::{Vault, items};
 
 /// Which runs may go.
@@ -31,8 +34,16 @@ pub struct OldRuns<'a> {
 
 /// `None` if there is nothing to delete.
 pub fn select<'a>(project: &'a Project, selection: &Selection) -> Result<Option<OldRuns<'a>>> {
-    let mut runs = project.dir.runs()?;
+    let mut runs = all_runs(project)?;
     runs.truncate(runs.len().saturating_sub(selection.keep));
+    let backlog = Ledger::find(&project.dir)?
+        .map(|ledger| ledger.backlog)
+        .unwrap_or_default();
+    let is_of_open_item = |run: &RunDir| {
+        let item = run.id().item().and_then(|number| backlog.item(number));
+        item.is_some_and(|item| item.fate.is_none() && item.run() == Some(run.id()))
+    };
+    runs.retain(|run| !is_of_open_item(run) && !project.is_live(run));
     runs.retain(|run| selection.include_unfinished || is_finished(run));
     if runs.is_empty() {
         return Ok(None);
@@ -58,6 +69,9 @@ impl OldRuns<'_> {
                     repo.remove_worktree(&worktree)?;
                 }
                 repo.forget(run.id())?;
+                if let Some(own) = RunWorktree::of(run.project())? {
+                    own.remove()?;
+                }
                 remove_runs_own(&Vault::of(repo).views(), run)?;
             }
             self.delete_files(run)?;
@@ -81,6 +95,9 @@ impl OldRuns<'_> {
             run.folder(),
         ] {
             items::remove(&path)?;
+        }
+        if run.project().worktree_run().is_some() {
+            items::remove(&run.project().path(""))?;
         }
         Ok(())
     }

@@ -5,6 +5,7 @@
 //! warnings and a run's events go to the caller's [`Observer`].
 
 pub mod background;
+pub mod backlog;
 mod command;
 pub mod control;
 pub mod doctor;
@@ -12,13 +13,18 @@ mod error;
 pub mod gc;
 pub mod idea;
 pub mod init;
+mod ledger;
 mod logs;
+pub mod lookup;
+mod memory;
 mod observer;
 mod project;
 pub mod queries;
 pub mod roles;
 pub mod runs;
 pub mod settings;
+mod signals;
+mod subprocess;
 #[cfg(test)]
 mod tests;
 pub mod verify;

@@ -21,6 +21,9 @@ pub trait Observer: Send {
 
     /// The run has passed every check, and its agents are about to work.
     fn under_way(&mut self, _state: &State, _controls: Controls) {}
+
+    /// So has a backlog's night.
+    fn night_under_way(&mut self) {}
 }
 
 /// Keeps the notices, and nothing else.
@@ -43,12 +46,14 @@ pub enum Notice {
     Unconfined(String),
     /// The Ray cluster that the run measures on.
     Cluster(String),
+    /// A backlog's item has come a step further.
+    Progress(String),
 }
 
 impl Notice {
     /// Whether it only says that all is as it should be.
     pub fn is_routine(&self) -> bool {
-        matches!(self, Self::Confined(_))
+        matches!(self, Self::Confined(_) | Self::Progress(_))
     }
 }
 
@@ -57,9 +62,10 @@ impl fmt::Display for Notice {
         match self {
             Self::Warning(text) => write!(f, "warning: {text}"),
             Self::Note(text) => write!(f, "note: {text}"),
-            Self::Confined(text) | Self::Unconfined(text) | Self::Cluster(text) => {
-                f.write_str(text)
-            }
+            Self::Confined(text)
+            | Self::Unconfined(text)
+            | Self::Cluster(text)
+            | Self::Progress(text) => f.write_str(text),
         }
     }
 }

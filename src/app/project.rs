@@ -19,6 +19,7 @@ use crate::workspace::{lock, state_backup};
 pub const LAST_RUN: &str = "last";
 
 /// A project's folder, and the environment that its settings and commands start from.
+#[derive(Clone)]
 pub struct Project {
     pub dir: ProjectDir,
     pub env: Env,
@@ -57,13 +58,26 @@ impl Project {
         }
     }
 
+    /// The same, for a run in a worktree.
+    pub fn with_dir(&self, dir: ProjectDir) -> Self {
+        Self {
+            dir,
+            env: self.env.clone(),
+        }
+    }
+
+    /// The project of the owner's own checkout, which this is unless it is a run's in a worktree.
+    pub fn owners(&self) -> Self {
+        self.with_dir(ProjectDir::new(self.dir.owners_root()))
+    }
+
     pub fn root(&self) -> &Path {
         self.dir.root()
     }
 
     /// Loads the settings, tells of their warnings, and keeps their secrets out of `errors.log`.
     pub fn config(&self, overrides: &[Override], observer: &mut dyn Observer) -> Result<Config> {
-        let config = Config::load(self.root(), &self.env, overrides)?;
+        let config = Config::load(self.dir.owners_root(), &self.env, overrides)?;
         for warning in &config.warnings {
             observer.notice(Notice::Warning(warning.clone()));
         }

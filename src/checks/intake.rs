@@ -20,7 +20,7 @@ use crate::text::list;
 use crate::workspace::differences::{Difference, Differences, Standing, merge_generated};
 use crate::workspace::git::{MAX_SCAN_BYTES, Repo, Stamp, generated};
 use crate::workspace::items::{self, Unlocked};
-use crate::workspace::{Vault, files};
+use crate::workspace::{Vault, files, paths};
 
 /// How many paths a remark names.
 const MOST_NAMED: usize = 5;
@@ -378,6 +378,14 @@ pub fn close_after_trial(view: &View) -> Result<()> {
         generated = Differences::read(view, &repo, &RepoBaseline::default())?.generated;
     }
     close(view, &generated)?;
+    Ok(())
+}
+
+/// Removes the view of a worktree's set-up. All that it did stays.
+pub fn close_after_setup(view: &View) -> Result<()> {
+    let mut names = paths::names_in(&view.written())?;
+    names.retain(|name| name != ".git" && name != paths::FOLDER);
+    close(view, &Vec::from_iter(names.into_iter().map(PathBuf::from)))?;
     Ok(())
 }
 

@@ -22,7 +22,7 @@ pub use self::accounting::Accounting;
 pub use self::background::{Background, Service};
 pub use self::execution::Execution;
 pub use self::guard::Guard;
-pub use self::intake::{Intake, close_after_trial, open_view};
+pub use self::intake::{Intake, close_after_setup, close_after_trial, open_view};
 pub use self::measure::Meter;
 pub use self::protection::Protection;
 pub use self::scratch::Scratch;

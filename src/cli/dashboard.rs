@@ -10,11 +10,13 @@ use super::flags::RunFlags;
 use super::output::{Format, fail, print, warn};
 use super::screen::conclude;
 use crate::app::background::BackgroundCommand;
+use crate::app::queries::status;
 use crate::app::{Project, runs};
 use crate::config::{Config, Override};
 use crate::error::usage;
+use crate::projections::reports;
 use crate::tui;
-use crate::tui::{FlagParser, Inputs, Lifetime, TuiController};
+use crate::tui::{Board, FlagParser, Inputs, Lifetime, TuiController};
 use crate::workspace::secrets::Secrets;
 
 fn has_terminal(project: &Project) -> bool {
@@ -36,7 +38,8 @@ pub fn is_wanted(project: &Project, flags: &RunFlags) -> bool {
         return false;
     }
     // Bad settings are reported without it.
-    let Ok(config) = Config::load(project.root(), &project.env, &flags.overrides()) else {
+    let Ok(config) = Config::load(project.dir.owners_root(), &project.env, &flags.overrides())
+    else {
         return false;
     };
     let no_tui = config.var("CLK_NO_TUI").unwrap_or_default();
@@ -73,6 +76,9 @@ fn show(project: &Project, mut controller: TuiController, inputs: &mut Inputs) -
     project.trace_to_file(Secrets::new(Vec::new()));
     let mut ui = controller.first_screen();
     tui::show(&mut controller, &mut ui, inputs, &project.env)?;
+    if controller.wants_backlog() {
+        return show_backlog(&project.owners(), inputs, controller.parse_flags);
+    }
     if controller.is_running() {
         return leave_running(project);
     }
@@ -86,6 +92,22 @@ fn show(project: &Project, mut controller: TuiController, inputs: &mut Inputs) -
     };
     let logged = conclude(&runs::summarize(run)?, Format::Text);
     Ok(failure.unwrap_or(logged))
+}
+
+/// Shows the backlog, and from there any item's run.
+pub fn open_backlog(project: &Project, parse: FlagParser) -> Result<ExitCode> {
+    show_backlog(project, &mut Inputs::new()?, parse)
+}
+
+fn show_backlog(project: &Project, inputs: &mut Inputs, parse: FlagParser) -> Result<ExitCode> {
+    let mut board = Board::new(project, parse);
+    while let Some(opened) = board.show(inputs)? {
+        let mut controller = TuiController::new(&opened, parse, Vec::new(), Lifetime::UntilQuit);
+        let mut ui = controller.first_screen();
+        tui::show(&mut controller, &mut ui, inputs, &project.env)?;
+    }
+    print(reports::backlog::morning(&status::backlog(project)?));
+    Ok(ExitCode::SUCCESS)
 }
 
 pub fn leave_running(project: &Project) -> Result<ExitCode> {

@@ -17,9 +17,9 @@ use anyhow::Result;
 use clap::{CommandFactory, Parser, Subcommand};
 
 use self::commands::{
-    approve, attach, completions, configure, doctor, experiments, fork, gc, idea, init, kickoff,
-    loops, plan, providers, replay, resume, roles, run, runs, say, setup, status, stop, tui, undo,
-    verify,
+    approve, attach, backlog, completions, configure, doctor, experiments, fork, gc, idea, init,
+    kickoff, loops, plan, providers, replay, resume, roles, run, runs, say, setup, status, stop,
+    tui, undo, verify,
 };
 use crate::app::{Project, catching_panics};
 use crate::error::usage;
@@ -50,6 +50,7 @@ struct Cli {
 #[derive(Subcommand)]
 enum Command {
     Run(run::Args),
+    Backlog(backlog::Args),
     Loop(loops::Args),
     Kickoff(kickoff::Args),
     Resume(resume::Args),
@@ -122,6 +123,7 @@ fn dispatch(project: &Project, command: Command) -> Result<ExitCode> {
         Command::Resume(args) => {
             launch::launch(project, args.to_action(), &args.flags, slash::parse)
         }
+        Command::Backlog(args) => backlog::run(project, args),
         Command::Kickoff(args) => kickoff::run(project, args, slash::parse),
         Command::Tui(args) => done(tui::run(project, args, slash::parse)),
         Command::Attach(args) => attach::run(project, args, slash::parse),

@@ -3,7 +3,7 @@
 use anyhow::{Result, anyhow, bail};
 use clap::Parser;
 
-use super::commands::{loops, plan, resume, roles, run, status, undo};
+use super::commands::{backlog, loops, plan, resume, roles, run, status, undo};
 use super::flags::RunFlags;
 use crate::app::Command;
 use crate::app::runs::{RunAction, RunRequest};
@@ -27,6 +27,8 @@ enum Slash {
     Undo(undo::Args),
     Roles(roles::Args),
     Status(status::Args),
+    /// Work on the backlog
+    Night(backlog::NightArgs),
 }
 
 /// `words` are what the owner typed, the command's name first and without its slash.
@@ -37,6 +39,7 @@ pub fn parse(words: &[String]) -> Result<Command> {
         Slash::Cast(args) => Command::Run(args.flags.command(as_new_run(args.to_request()?))),
         Slash::Loop { mode, words, flags } => parse_loop(mode, &words, flags)?,
         Slash::Resume(args) => Command::Run(args.flags.command(args.to_action())),
+        Slash::Night(args) => Command::Backlog(args.to_command()),
         Slash::Undo(_) => Command::Undo,
         Slash::Roles(args) => Command::Roles(args.into_command()),
         Slash::Status(args) => Command::Status(args.run),

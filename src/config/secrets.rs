@@ -8,6 +8,7 @@ use crate::pattern::regex;
 
 use super::loaded::Config;
 use crate::events::REDACTION_MARK;
+use crate::events::settings::ForgeKind;
 
 /// Anything shorter is a placeholder, such as the `none` that a local server takes for a key.
 pub const SHORTEST_SECRET: usize = 8;
@@ -47,7 +48,7 @@ impl Config {
         let mut values = self.layers.api_keys.clone();
         values.extend(self.ray_token());
         for (name, value) in &self.env {
-            if holds_provider_key(name) {
+            if holds_clks_key(name) {
                 values.push(value.clone());
             }
         }
@@ -67,7 +68,7 @@ impl Config {
         };
         let mut names = BTreeSet::from(VENDOR_VARIABLES);
         for (name, value) in &self.env {
-            if holds_provider_key(name) || is_key(value.trim()) {
+            if holds_clks_key(name) || is_key(value.trim()) {
                 names.insert(name);
             }
         }
@@ -81,8 +82,12 @@ fn real_ones(values: &[String]) -> Vec<String> {
     secrets.into_iter().map(str::to_owned).collect()
 }
 
-fn holds_provider_key(name: &str) -> bool {
-    VENDOR_VARIABLES.contains(&name) || (name.starts_with("CLK_") && name.ends_with("_API_KEY"))
+/// Whether the variable is for a provider's key or a forge's token.
+fn holds_clks_key(name: &str) -> bool {
+    let mut forges = ForgeKind::ALL.iter();
+    VENDOR_VARIABLES.contains(&name)
+        || forges.any(|forge| forge.token_variables().contains(&name))
+        || (name.starts_with("CLK_") && name.ends_with("_API_KEY"))
 }
 
 fn sounds_secret(name: &str) -> bool {

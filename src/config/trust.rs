@@ -72,6 +72,7 @@ fn confirmation_file(root: &Path, env: &Env, given: &GivenValue) -> Result<PathB
 pub(super) fn danger(key: &Key) -> Option<&'static str> {
     match key.field() {
         "endpoint" | "type" | "key_type" => Some("decides where your key or login is sent"),
+        "forge.kind" | "forge.url" => Some("decides where your forge's token is sent"),
         "tools" => Some("lets a program edit files by itself"),
         "command" | "args" | "briefing.command" => Some("names a program to run"),
         "briefing.webhook" => Some("sends reports to that address"),

@@ -22,6 +22,7 @@ const POSITIVE: &[&str] = &[
     "loops.experiment_timeout_s",
     "budget.max_tokens",
     "budget.max_time_s",
+    "forge.poll_s",
     "watchdog.exchange_limit_s",
     "watchdog.max_turns",
     "watchdog.max_tokens",
@@ -171,6 +172,7 @@ fn check_text(field: &str, text: &str) -> Result<()> {
         "endpoint" => check_url(text, Some("`api_key`"))?,
         "executor.address" => check_url(text, Some("RAY_AUTH_TOKEN"))?,
         "briefing.webhook" => check_url(text, None)?,
+        "forge.url" => check_url(text, Some("the forge's variable, such as GITEA_TOKEN"))?,
         _ => {}
     }
     Ok(())

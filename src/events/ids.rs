@@ -2,6 +2,7 @@
 
 use std::fmt;
 use std::ops::Deref;
+use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
 
@@ -91,6 +92,43 @@ impl AgentName {
 
     pub fn is_baseline(&self) -> bool {
         Self::BASELINE.contains(&&**self)
+    }
+}
+
+impl RunId {
+    /// The id of a run that begins at this time, for a backlog's item or for none.
+    pub fn beginning(at: Time, item: Option<ItemNumber>) -> Self {
+        let time = at.timestamp().strftime("%Y%m%d-%H%M%S-%3f");
+        Self::new(match item {
+            Some(item) => format!("{time}-item{item}"),
+            None => time.to_string(),
+        })
+    }
+
+    /// The backlog's item that the run works on.
+    pub fn item(&self) -> Option<ItemNumber> {
+        self.split_once("-item")?.1.parse().ok()
+    }
+}
+
+/// An item's place in the backlog, counted from 1. The owner knows it as the item's id.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct ItemNumber(pub u32);
+
+impl FromStr for ItemNumber {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let number = text.trim().parse();
+        number
+            .map(Self)
+            .map_err(|_| "an item's id is a number, as `clk backlog list` shows")
+    }
+}
+
+impl fmt::Display for ItemNumber {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
     }
 }
 

@@ -4,6 +4,7 @@
 //! names. So a name never changes without `#[serde(rename)]`, and a new field needs a default.
 
 mod assessment;
+pub mod backlog;
 pub mod blobs;
 mod blocks;
 mod commands;
@@ -24,6 +25,7 @@ mod tools;
 mod trials;
 
 pub use assessment::*;
+pub use backlog::Resource;
 pub use blocks::*;
 pub use commands::*;
 pub use decisions::*;

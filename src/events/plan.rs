@@ -8,7 +8,7 @@ use strum::IntoStaticStr;
 use super::blocks::PostDraft;
 use super::ids::{
     AgentName, Candidate, ExchangeId, ProviderName, RelPath, RequirementId, RulesVersion, RunId,
-    Seq, StageId, TaskId, TreeId,
+    Seq, StageId, TaskId, Time, TreeId,
 };
 use super::model::Effort;
 use super::settings::{Isolation, Settings};
@@ -31,6 +31,12 @@ pub struct RunSpec {
     pub inherited: Vec<(RelPath, Text)>,
     #[serde(default)]
     pub rules: RulesVersion,
+    /// A few lines on each of the project's latest runs, oldest first.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub memory: Vec<Text>,
+    /// The providers that other runs have found at their usage limit, and until when.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub limited: Vec<(ProviderName, Time)>,
 }
 
 /// What the owner asked for, in their own words.

@@ -55,6 +55,7 @@ sections! {
         sandbox: Sandbox = Sandbox::default(),
         executor: Executor = Executor::default(),
         git: Git = Git::default(),
+        forge: ForgeSettings = ForgeSettings::default(),
     }
 
     /// How failed calls are tried again.
@@ -208,6 +209,18 @@ sections! {
         /// The part of a monorepo that the work is about.
         folder: Option<Text> = None,
     }
+
+    /// Where a backlog's issues come from, and its pull requests go.
+    ForgeSettings {
+        kind: Option<ForgeKind> = None,
+        /// The address of its web pages, if the remote's does not show that.
+        url: Option<Text> = None,
+        remote: Text = "origin".into(),
+        /// How often `--watch` looks at the pull requests.
+        poll_s: u64 = 60,
+        /// How often one item's reviews and failed checks come back as work.
+        max_redos: u32 = 3,
+    }
 }
 
 impl ProofSettings {
@@ -216,6 +229,28 @@ impl ProofSettings {
         Self {
             mode: ProofMode::Gate,
             ..Self::default()
+        }
+    }
+}
+
+/// The kinds of forge. Forgejo counts as Gitea.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum ForgeKind {
+    GitHub,
+    GitLab,
+    Gitea,
+}
+
+impl ForgeKind {
+    pub const ALL: [Self; 3] = [Self::GitHub, Self::GitLab, Self::Gitea];
+
+    /// The variables that may hold its token.
+    pub fn token_variables(self) -> &'static [&'static str] {
+        match self {
+            Self::GitHub => &["GH_TOKEN", "GITHUB_TOKEN"],
+            Self::GitLab => &["GITLAB_TOKEN"],
+            Self::Gitea => &["GITEA_TOKEN", "FORGEJO_TOKEN"],
         }
     }
 }

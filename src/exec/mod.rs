@@ -8,7 +8,7 @@ pub mod ray;
 pub mod sandbox;
 
 pub use self::command::{
-    AGENT_COMMITTER, CommandEnd, CommandOutput, RequestKey, own_binary_for_others,
+    AGENT_COMMITTER, CommandEnd, CommandOutput, RequestKey, own_binary, own_binary_for_others,
 };
 #[cfg(test)]
 pub use self::matches::find_matches;

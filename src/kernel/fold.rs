@@ -183,6 +183,10 @@ impl State {
         self.dry_run = spec.dry_run;
         self.settings = spec.settings.clone();
         self.providers = spec.providers.clone();
+        self.memory = spec.memory.clone();
+        self.availability
+            .limited
+            .extend(spec.limited.iter().cloned());
         self.rules = spec.rules;
         for role in &spec.roster {
             self.roster.insert(role.name.clone(), role.clone());
@@ -216,7 +220,8 @@ impl State {
             (Some(_), Resumption::SignedOff) => self.exchanges.record_sign_off(),
             (Some(_), Resumption::Continued) => self.exchanges.record_owner_input(),
         }
-        if paused_for.is_some_and(Status::can_be_reopened) {
+        let is_sent_back = paused_for == Some(Status::Done) && self.run.item().is_some();
+        if is_sent_back || paused_for.is_some_and(Status::can_be_reopened) {
             self.reopen();
         }
         if paused_for.is_some_and(Status::retries_failures) {

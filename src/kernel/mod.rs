@@ -5,6 +5,7 @@
 //! clock, a file or a random number.
 
 mod admission;
+pub mod backlog;
 mod decide;
 mod fold;
 mod fold_proof;

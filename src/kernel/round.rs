@@ -198,7 +198,7 @@ impl<'a> Round<'a> {
                 self.request(task, Effect::Call(Box::new(call)));
             }
             Allowance::Wait => {}
-            Allowance::Spent(why) => self.unaffordable = Some(why),
+            Allowance::Spent(_, why) => self.unaffordable = Some(why),
         }
     }
 

@@ -1,5 +1,6 @@
 //! How events are stored: one redb file for each run. docs/log.md describes the format.
 
+pub mod backlog;
 mod codec;
 mod compression;
 #[cfg(test)]

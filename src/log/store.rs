@@ -193,7 +193,7 @@ pub fn read_after(path: &Path, seen: Seq, visit: impl FnMut(Envelope)) -> Result
     scan(path, &db, seen, visit)
 }
 
-fn open_for_reading(path: &Path) -> Result<ReadOnlyDatabase, DatabaseError> {
+pub(super) fn open_for_reading(path: &Path) -> Result<ReadOnlyDatabase, DatabaseError> {
     match builder().open_read_only(path) {
         // After a crash, a writer must open the file once before a reader can.
         Err(DatabaseError::RepairAborted) => {
@@ -204,7 +204,7 @@ fn open_for_reading(path: &Path) -> Result<ReadOnlyDatabase, DatabaseError> {
     }
 }
 
-fn builder() -> redb::Builder {
+pub(super) fn builder() -> redb::Builder {
     let mut builder = Database::builder();
     builder.set_concurrency_mode(ConcurrencyMode::SingleWriter);
     builder.set_cache_size(CACHE_BYTES);
@@ -212,7 +212,9 @@ fn builder() -> redb::Builder {
 }
 
 /// Waits for another process that is repairing the file after a crash.
-fn when_free<T>(open: impl Fn() -> Result<T, DatabaseError>) -> Result<T, DatabaseError> {
+pub(super) fn when_free<T>(
+    open: impl Fn() -> Result<T, DatabaseError>,
+) -> Result<T, DatabaseError> {
     const TRIES: u32 = 250;
     const PAUSE: Duration = Duration::from_millis(20);
     for _ in 0..TRIES {
@@ -225,7 +227,7 @@ fn when_free<T>(open: impl Fn() -> Result<T, DatabaseError>) -> Result<T, Databa
 }
 
 /// redb asserts its invariants, which a damaged file can break.
-fn without_panic<T>(read: impl FnOnce() -> Result<T>) -> Result<T> {
+pub(super) fn without_panic<T>(read: impl FnOnce() -> Result<T>) -> Result<T> {
     catch_unwind(AssertUnwindSafe(read))
         .unwrap_or_else(|_| Err(anyhow!("the file's structure is broken")))
 }

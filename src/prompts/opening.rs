@@ -68,6 +68,12 @@ pub fn opening(
         add("The old tests", &sections.old_tests());
     }
     add("How this project is worked on", &files.guidance);
+    if sections.is_full() {
+        add("Earlier runs in this project", &sections.memory());
+    }
+    if sections.is_full() && (reviews || task.builds()) {
+        add("Commit messages", &sections.commit_style(reviews));
+    }
     add("The team", &team);
     add(map_title, &files.map);
     add("Files", &files.contents);

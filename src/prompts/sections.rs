@@ -18,6 +18,7 @@ const DECISIONS_SHOWN: usize = 12;
 const POSTS_SHOWN: usize = 20;
 const QUESTIONS_SHOWN: usize = 10;
 const CHECKS_SHOWN: usize = 20;
+const SUBJECTS_SHOWN: usize = 4;
 /// Less of a file's diff than this would say nothing.
 const MIN_PATCH_BYTES: usize = 400;
 
@@ -94,6 +95,36 @@ impl Sections<'_> {
         }
         for decision in last(&state.decisions, DECISIONS_SHOWN) {
             text += &format!("Decided: {}\n", headline(decision, 300));
+        }
+        text
+    }
+
+    pub fn memory(&self) -> String {
+        if self.state.memory.is_empty() {
+            return String::new();
+        }
+        let memos = Vec::from_iter(self.state.memory.iter().map(|memo| memo.trim_end()));
+        format!(
+            "Keep to what was decided and said there, unless your task says otherwise. \
+             Their work may not be in your files.\n\n{}",
+            abridged(&memos.join("\n\n"), self.room / 8)
+        )
+    }
+
+    /// The project's own subjects, and for a review, the request for the whole change's message.
+    pub fn commit_style(&self, is_review: bool) -> String {
+        let subjects =
+            Repo::open(self.root).and_then(|repo| repo.recent_subjects(&self.state.base()));
+        let subjects = subjects.unwrap_or_default();
+        let mut text = String::new();
+        if is_review {
+            text += "If you accept, word the commit for the whole change, with a `COMMIT:` line and a body below it.\n";
+        }
+        if !subjects.is_empty() {
+            text += "Write subjects as this project does:\n";
+        }
+        for subject in subjects.iter().take(SUBJECTS_SHOWN) {
+            text += &format!("- {}\n", headline(subject, 80));
         }
         text
     }

@@ -3,6 +3,7 @@
 //! All of it is pure: it reads no file and no clock, so the kernel may call it.
 
 pub mod checklist;
+pub mod commit_message;
 pub mod edit;
 pub mod fingerprint;
 pub mod globs;

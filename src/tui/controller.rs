@@ -6,7 +6,7 @@ use std::mem;
 use std::ops::ControlFlow;
 use std::path::PathBuf;
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 
 use super::event_loop::Source;
 use super::order;
@@ -34,6 +34,8 @@ pub enum Lifetime {
     /// The owner has quit, and what was started here has yet to end.
     UntilCommandsEnd,
     Over,
+    /// It is over, and the backlog takes its place.
+    OverForBacklog,
 }
 
 /// What the process of a run that was started here had to say, beside the run's log.
@@ -52,7 +54,7 @@ enum Queued {
 /// The dashboard's hold on a project.
 pub struct TuiController<'a> {
     project: &'a Project,
-    parse_flags: FlagParser,
+    pub parse_flags: FlagParser,
     lifetime: Lifetime,
     /// Given to every run that begins here.
     overrides: Vec<Override>,
@@ -109,6 +111,10 @@ impl<'a> TuiController<'a> {
 
     pub fn is_running(&self) -> bool {
         self.run_command.is_some() || self.project.is_busy()
+    }
+
+    pub fn wants_backlog(&self) -> bool {
+        self.lifetime == Lifetime::OverForBacklog
     }
 
     pub fn followed_run(&self) -> Option<&RunDir> {
@@ -190,6 +196,9 @@ impl<'a> TuiController<'a> {
         let mut overrides = match action {
             RunAction::Resume(_) => self.new_overrides.clone(),
             RunAction::Start(_) | RunAction::Fork(_) => self.overrides.clone(),
+            RunAction::StartInWorktree(_) => {
+                bail!("the dashboard shows this checkout's run; add an item under /backlog")
+            }
         };
         overrides.extend(typed);
         let command = Command::Run(RunCommand { action, overrides });
@@ -233,6 +242,7 @@ impl<'a> TuiController<'a> {
                 Some(idea) => ui.tell("idea", &idea.statement),
                 None => ui.note("There is no idea yet. Type one."),
             },
+            Order::ShowBacklog => self.lifetime = Lifetime::OverForBacklog,
             Order::Help => ui.tell("help", &order::help()),
             Order::Abort => self.abort(ui)?,
             Order::Stop if self.is_running() => self.stop()?,
@@ -293,7 +303,7 @@ impl<'a> TuiController<'a> {
         self.lifetime = match self.lifetime {
             Lifetime::UntilRunEnds if self.project.is_busy() || ui.moment.live => return,
             Lifetime::UntilRunEnds if ui.is_in_use() => Lifetime::UntilQuit,
-            Lifetime::UntilQuit => Lifetime::UntilQuit,
+            Lifetime::UntilQuit | Lifetime::OverForBacklog => return,
             Lifetime::UntilRunEnds | Lifetime::UntilCommandsEnd | Lifetime::Over => Lifetime::Over,
         };
     }
@@ -311,7 +321,7 @@ impl Source for TuiController<'_> {
         ui.queued = self.queue.iter().map(Queued::label).collect();
         self.close_if_due(ui);
         Ok(match self.lifetime {
-            Lifetime::Over => ControlFlow::Break(()),
+            Lifetime::Over | Lifetime::OverForBacklog => ControlFlow::Break(()),
             _ => ControlFlow::Continue(()),
         })
     }
@@ -355,6 +365,8 @@ fn show_result(title: &str, warnings: &str, result: CommandResult, ui: &mut UiSt
             return;
         }
         Ok(Reply::Said(Said::Waiting)) => "The team hears that first when it goes on.".to_owned(),
+        Ok(Reply::Said(said @ Said::InBacklog)) => said.to_string(),
+        Ok(Reply::Backlog(reply)) => reply.text,
         Ok(Reply::IdeaSaved) => "Saved. /cast plans it, and /run builds it.".to_owned(),
         Ok(Reply::Finished(finished)) => finished.refusal().unwrap_or_default(),
         Ok(Reply::Undone(undone)) => undone.to_string(),

@@ -39,10 +39,7 @@ pub fn show(
     inputs: &mut Inputs,
     env: &Env,
 ) -> Result<()> {
-    let palette = match env.get("NO_COLOR") {
-        Some(value) if !value.is_empty() => view::Palette::Monochrome,
-        _ => view::Palette::Color,
-    };
+    let palette = view::Palette::for_env(env);
     let mut screen = FullScreen::enter(inputs)?;
     let mut drawn = None;
     while source.refresh(ui)?.is_continue() {

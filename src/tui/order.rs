@@ -43,6 +43,7 @@ const COMMANDS: &[Usage] = &[
     usage("/provider", "[NAME [MODEL]]", "List the providers, or choose one"),
     usage("/roles", "[add|remove …]", "List or change the roles"),
     usage("/status", "", "Show how the run stands"),
+    usage("/backlog", "", "Show the backlog"),
     usage("/undo", "", "Take back the last accepted step"),
     usage("/detach", "", "Leave, and let the run go on"),
     usage("/quit", "", "Leave, and stop a run that was started here"),
@@ -77,6 +78,7 @@ pub enum Order {
         model: Option<String>,
     },
     ShowIdea,
+    ShowBacklog,
     Help,
     Stop,
     Abort,
@@ -126,6 +128,7 @@ pub fn parse(typed: &str, parse_flags: FlagParser) -> Result<Order> {
             },
             _ => bail!("type /provider NAME, or /provider NAME MODEL"),
         },
+        "backlog" => Order::ShowBacklog,
         "help" => Order::Help,
         "stop" => Order::Stop,
         "abort" => Order::Abort,
@@ -166,6 +169,7 @@ pub fn name_of(command: &Command) -> &'static str {
                 Some(Work::Loop(_)) => "loop",
                 Some(Work::Build | Work::Workflow(_)) | None => "run",
             },
+            RunAction::StartInWorktree(_) => "run",
             RunAction::Resume(_) => "resume",
             RunAction::Fork(_) => "fork",
         },
@@ -178,5 +182,6 @@ pub fn name_of(command: &Command) -> &'static str {
         Command::Roles(_) => "roles",
         Command::Status(_) => "status",
         Command::Providers => "providers",
+        Command::Backlog(_) => "backlog",
     }
 }

@@ -1,7 +1,7 @@
 //! The real terminal: taking it, giving it back, and receiving keys and signals.
 
 use std::io::{IsTerminal, Stdout};
-use std::mem::ManuallyDrop;
+use std::mem::{self, ManuallyDrop};
 use std::time::Duration;
 use std::{io, thread};
 
@@ -91,11 +91,14 @@ impl FullScreen {
         let screen = Self(ManuallyDrop::new(terminal));
         enable_raw_mode()?;
         execute!(io::stdout(), EnterAlternateScreen, EnableBracketedPaste)?;
-        let sender = inputs.sender.clone();
-        thread::spawn(move || {
-            while event::read().is_ok_and(|event| sender.send(Input::Terminal(event)).is_ok()) {}
-        });
-        inputs.on_screen = true;
+        // One screen may follow another, and the keys have one reader.
+        if !mem::replace(&mut inputs.on_screen, true) {
+            let sender = inputs.sender.clone();
+            thread::spawn(move || {
+                while event::read().is_ok_and(|event| sender.send(Input::Terminal(event)).is_ok()) {
+                }
+            });
+        }
         Ok(screen)
     }
 

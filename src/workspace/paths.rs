@@ -15,14 +15,51 @@ pub const LOG_FILE: &str = "events.redb";
 
 /// The project's folder, whose `.clk/` holds what all runs share: the settings, the prompts, the
 /// files that span runs, and the runs' own folders. It need not have a `.clk/` yet.
+///
+/// A run in a worktree has one to itself, so that runs which are live together share no file.
 #[derive(Clone, Debug)]
 pub struct ProjectDir {
     root: PathBuf,
+    /// `.clk/`, or the folder that a worktree's run has in its place.
+    state: PathBuf,
+    /// The owner's checkout, if `root` is a run's worktree.
+    owners_root: Option<PathBuf>,
 }
 
 impl ProjectDir {
     pub fn new(root: impl Into<PathBuf>) -> Self {
-        Self { root: root.into() }
+        let root = root.into();
+        Self {
+            state: root.join(FOLDER),
+            root,
+            owners_root: None,
+        }
+    }
+
+    /// That of a run in a worktree of this project. `state` is named after the run.
+    pub fn for_worktree(&self, state: PathBuf) -> Self {
+        let owners_root = self.owners_root();
+        let last_name = |path: &Path| PathBuf::from(path.file_name().unwrap_or("project".as_ref()));
+        // Some tools name things after the project's folder.
+        let root = outside(owners_root, "runs")
+            .join(last_name(&state))
+            .join(last_name(owners_root));
+        Self {
+            root,
+            state,
+            owners_root: Some(owners_root.to_owned()),
+        }
+    }
+
+    /// The checkout in which the owner works, and has their settings.
+    pub fn owners_root(&self) -> &Path {
+        self.owners_root.as_ref().unwrap_or(&self.root)
+    }
+
+    /// The one run that it belongs to, if it is a worktree's.
+    pub fn worktree_run(&self) -> Option<RunDir> {
+        self.owners_root.as_ref()?;
+        Some(self.run(&RunId::new(self.state.file_name()?.to_str()?)))
     }
 
     /// The project is the nearest folder that has a `.clk`, looking no further than a repository's
@@ -48,7 +85,7 @@ impl ProjectDir {
 
     /// A path under `.clk/`.
     pub fn path(&self, relative: impl AsRef<Path>) -> PathBuf {
-        self.root.join(FOLDER).join(relative)
+        self.state.join(relative)
     }
 
     /// Makes `.clk/`, hidden from git without a change to any of the owner's files.
@@ -56,9 +93,12 @@ impl ProjectDir {
         create_ignored(&self.path(""))
     }
 
-    /// The owner's working tree, in which a run works in place.
+    /// The working tree of its runs.
     pub fn checkout(&self) -> Checkout {
-        Checkout::new(&self.root)
+        Checkout {
+            root: self.root.clone(),
+            state: self.state.clone(),
+        }
     }
 
     /// The file that names the run which was resumed last, until another begins.
@@ -99,6 +139,10 @@ impl RunDir {
         &self.id
     }
 
+    pub fn project(&self) -> &ProjectDir {
+        &self.project
+    }
+
     /// `.clk/runs/RUN`.
     pub fn folder(&self) -> PathBuf {
         self.project.path("runs").join(&*self.id)
@@ -106,6 +150,11 @@ impl RunDir {
 
     pub fn log(&self) -> PathBuf {
         self.folder().join(LOG_FILE)
+    }
+
+    /// What later runs are told of it.
+    pub fn memo(&self) -> PathBuf {
+        self.folder().join("memo.txt")
     }
 
     /// The lock of whoever may write to its log. The run is live while that is held.
@@ -148,11 +197,13 @@ impl RunDir {
 #[derive(Clone, Debug)]
 pub struct Checkout {
     root: PathBuf,
+    /// Where its locks are.
+    state: PathBuf,
 }
 
 impl Checkout {
     pub fn new(root: impl Into<PathBuf>) -> Self {
-        Self { root: root.into() }
+        ProjectDir::new(root).checkout()
     }
 
     pub fn root(&self) -> &Path {
@@ -161,13 +212,13 @@ impl Checkout {
 
     /// The lock that admits one clk at a time to this tree.
     pub fn lock(&self) -> PathBuf {
-        self.root.join(FOLDER).join("lock")
+        self.state.join("lock")
     }
 
     /// The lock that is held until the last process which a run started here is gone. It belongs
     /// to the tree, because the next run must wait for it too.
     pub fn children_lock(&self) -> PathBuf {
-        self.root.join(FOLDER).join("children")
+        self.state.join("children")
     }
 
     /// The scratch copy for trials, and for a gate when the working tree is not the committed one.

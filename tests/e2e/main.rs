@@ -7,7 +7,9 @@
     reason = "a helper that fails is a test that fails"
 )]
 
+mod accepting;
 mod background;
+mod backlog;
 mod budgets;
 mod caching;
 mod commands;
@@ -15,11 +17,13 @@ mod context;
 mod control;
 mod crash;
 mod damage;
+mod forges;
 mod gate;
 mod history;
 mod inputs;
 mod keep;
 mod loops;
+mod own_worktree;
 mod owner_at_work;
 mod proof;
 mod providers;

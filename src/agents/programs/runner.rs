@@ -19,7 +19,7 @@ use crate::config::{Config, Env, ProviderConfig, Tools, provider_variable};
 use crate::events::{Bill, Failure, FailureKind, ProviderName, TaskId};
 use crate::exec::process;
 use crate::pattern::regex;
-use crate::workspace::paths::Checkout;
+use crate::workspace::paths::{Checkout, RunDir};
 
 /// In the setting `args`, it stands for the arguments that clk would pass.
 const USUAL_ARGS: &str = "{defaults}";
@@ -167,7 +167,7 @@ impl<V: Vendor> ProgramProvider<V> {
         let (launch, folder) = self
             .prepare(&mut vendor, request, scratch.path(), server.as_ref())
             .map_err(cannot_run)?;
-        let program = self.start(launch, &folder).await?;
+        let program = self.start(launch, &folder, request.run).await?;
         Ok(Session::new(vendor, program, server, folder, scratch))
     }
 
@@ -178,7 +178,7 @@ impl<V: Vendor> ProgramProvider<V> {
             .map_err(|error| self.cannot_run(error))?;
         let mut launch = self.blank_launch();
         launch.add_args(args.iter().copied());
-        let mut program = self.start(launch, scratch.path()).await?;
+        let mut program = self.start(launch, scratch.path(), None).await?;
         let silence_s = self.config.timeout_s.unwrap_or(V::SILENCE_S);
         let mut output = String::new();
         let read = async {
@@ -277,14 +277,21 @@ impl<V: Vendor> ProgramProvider<V> {
         Ok((launch, empty.canonicalize()?))
     }
 
-    async fn start(&self, launch: Launch, folder: &Path) -> Result<Program, Failure> {
+    async fn start(
+        &self,
+        launch: Launch,
+        folder: &Path,
+        run: Option<&RunDir>,
+    ) -> Result<Program, Failure> {
         let program = self
             .find_program()
             .map_err(|missing| Failure::new(FailureKind::Setup, missing))?;
+        let checkout =
+            run.map_or_else(|| Checkout::new(&self.root), |run| run.project().checkout());
         // The lock lets `clk stop` and a resume wait for the program to be gone.
         let mut command = process::command(program, launch.args)
             .input(launch.stdin.as_bytes())
-            .holding(&Checkout::new(&self.root).children_lock());
+            .holding(&checkout.children_lock());
         command
             .process
             .current_dir(folder)

@@ -6,6 +6,7 @@ use std::time::{Duration, SystemTime};
 use anyhow::Result;
 
 use crate::app::control::client::{Connection, Subscription};
+use crate::app::ledger::Ledger;
 use crate::app::logs::advise;
 use crate::app::observer::Observer;
 use crate::app::project::Project;
@@ -14,6 +15,7 @@ use crate::events::{Envelope, RequestId, Seq};
 use crate::kernel::State;
 use crate::log::store;
 use crate::projections::reports::postmortem::Postmortem;
+use crate::projections::views::backlog::{BacklogView, ItemView};
 use crate::workspace::lock;
 use crate::workspace::paths::RunDir;
 
@@ -38,6 +40,28 @@ pub fn to_the_end(
             return Ok(FinishedRun::new(&state, Conclusion::Worked { summary }));
         }
         follower.wait(PATIENCE);
+    }
+}
+
+/// Shows each item of the backlog whenever it changes, and returns once the night's process is gone.
+pub fn night_to_the_end(project: &Project, mut show: impl FnMut(&ItemView)) -> Result<BacklogView> {
+    let mut ledger = Ledger::open(&project.dir)?;
+    let mut shown = BacklogView::default();
+    loop {
+        let is_at_work = ledger.is_at_work();
+        ledger.refresh()?;
+        let view = BacklogView::of(&ledger.backlog, is_at_work);
+        let changed = view
+            .items
+            .iter()
+            .enumerate()
+            .filter(|(place, item)| shown.items.get(*place) != Some(item));
+        changed.for_each(|(_, item)| show(item));
+        if !is_at_work {
+            return Ok(view);
+        }
+        shown = view;
+        thread::sleep(Duration::from_millis(300));
     }
 }
 

@@ -86,7 +86,7 @@ pub enum DefaultModel {
 }
 
 pub fn default_model(project: &Project, overrides: &[Override]) -> Result<DefaultModel> {
-    let config = Config::load(project.root(), &project.env, overrides)?;
+    let config = Config::load(project.dir.owners_root(), &project.env, overrides)?;
     let providers = Providers::new(&config)?;
     let provider = &config.settings.default_provider;
     let model = providers.model(provider, config.settings.model.as_deref())?;

@@ -236,7 +236,7 @@ pub fn rebuild_into(
     }
     let existed = folder.exists();
     let repo = rebuild::fresh(folder)?;
-    let source = Repo::existing(project.root()).ok().flatten();
+    let source = Repo::existing(project.dir.owners_root()).ok().flatten();
     let mut rebuild = Rebuild::new(&repo, source.as_ref());
     let mut rebuilt = Ok(());
     let folded = fold(log, |envelope, _| {

@@ -7,14 +7,20 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use crate::app::idea;
+use crate::app::ledger::Ledger;
 use crate::app::logs::state_of;
+use crate::app::lookup::{all_runs, item_named, locate};
 use crate::app::project::{LAST_RUN, Project};
 use crate::app::runs::approval::PendingApproval;
+use crate::events::RunId;
 use crate::projections::reports;
+use crate::projections::views::backlog::BacklogView;
 use crate::projections::views::experiments::Experiments;
 use crate::projections::views::status::{self, Facts, RunStatus};
 use crate::text::headline;
+use crate::workspace::lock;
 use crate::workspace::paths::RunDir;
+use crate::workspace::run_worktree::WorktreeRuns;
 
 /// What to say of a project that has no runs.
 pub const NO_RUN_YET: &str = "No run yet. Start one with `clk run \"IDEA\"`.";
@@ -32,8 +38,52 @@ impl fmt::Display for StatusView {
     }
 }
 
-/// `name` is that of a run or a log.
+/// `name` is that of a run, a log or an item. The last run's comes with the backlog.
 pub fn status(project: &Project, name: &str) -> Result<StatusView> {
+    let item = item_named(project, name)?;
+    let is_of_whole = name == LAST_RUN && project.dir.worktree_run().is_none();
+    let backlog = if is_of_whole || item.is_some() {
+        backlog(project)?
+    } else {
+        BacklogView::default()
+    };
+    let item = backlog.items.iter().find(|view| Some(view.id) == item);
+    let mut view = match locate(project, name) {
+        Err(_) if item.is_some() => StatusView {
+            json: json!({ "run": null }),
+            text: String::new(),
+        },
+        located => located.and_then(|(project, name)| of_run(&project, &name))?,
+    };
+    if let Some(item) = item {
+        view.json["item"] = json!(item);
+        view.text = format!("{}\n{}", item.in_a_line(), view.text);
+    } else if backlog.items.iter().any(|item| item.status.is_open()) {
+        view.json["backlog"] = json!(backlog.items);
+        let run = view.json["run"].as_str().map(RunId::new);
+        let of_run = if run.is_some_and(|run| run.item().is_none()) {
+            format!("{}\n", view.text)
+        } else {
+            String::new()
+        };
+        view.text = of_run + &reports::backlog::morning(&backlog);
+    }
+    Ok(view)
+}
+
+pub fn is_night_at_work(project: &Project) -> bool {
+    WorktreeRuns::of(&project.dir).is_some_and(|runs| lock::holder(&runs.night_lock()).is_some())
+}
+
+/// Empty for a project that has none.
+pub fn backlog(project: &Project) -> Result<BacklogView> {
+    let ledger = Ledger::find(&project.dir)?;
+    Ok(ledger
+        .map(|ledger| BacklogView::of(&ledger.backlog, ledger.is_at_work()))
+        .unwrap_or_default())
+}
+
+fn of_run(project: &Project, name: &str) -> Result<StatusView> {
     if name == LAST_RUN && project.last_run()?.is_none() {
         let text = match idea::saved(project)? {
             Some(idea) => format!("No run yet. `clk run` builds the idea: {}", idea.statement),
@@ -62,7 +112,7 @@ pub fn status(project: &Project, name: &str) -> Result<StatusView> {
 
 /// Oldest first, with one line of text for each.
 pub fn runs(project: &Project) -> Result<Vec<StatusView>> {
-    let runs = project.dir.runs()?;
+    let runs = all_runs(project)?;
     Ok(runs.iter().map(|run| in_a_line(project, run)).collect())
 }
 
@@ -89,6 +139,7 @@ fn in_a_line(project: &Project, run: &RunDir) -> StatusView {
 
 /// A loop's iterations as a table, with a plot of the metric.
 pub fn experiments(project: &Project, name: &str) -> Result<String> {
-    let state = state_of(&project.log(name)?)?;
+    let (project, name) = locate(project, name)?;
+    let state = state_of(&project.log(&name)?)?;
     Ok(reports::experiments::render(&Experiments::of(&state)))
 }

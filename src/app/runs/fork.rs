@@ -28,6 +28,13 @@ pub fn fork(
     observer: &mut dyn Observer,
 ) -> Result<FinishedRun> {
     let source = project.run(&request.run)?;
+    if project.dir.worktree_run().is_some() {
+        let hint = format!(
+            "`git switch clk/{}` has its work, and `clk run` goes on from there",
+            source.id()
+        );
+        return Err(usage("a run in a worktree cannot be forked", hint));
+    }
     let said = request.say.as_deref().map(idea::clean).transpose()?;
     let session = Session::open(project, overrides, observer)?;
     let Past {

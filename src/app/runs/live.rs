@@ -13,14 +13,16 @@ use tokio::sync::{broadcast, watch};
 
 use super::cluster;
 use super::outcome::{Conclusion, FinishedRun};
-use super::session::{Session, StopSignals, end_survivors};
+use super::session::{Session, end_survivors};
+use super::worktree;
 use crate::actors::{Batch, JournalHandle, LogWriter, Resources, projector};
 use crate::app::control::server::ControlSocket;
 use crate::app::control::{Controls, Progress, streaming};
 use crate::app::observer::{Notice, Observer};
+use crate::app::signals::StopSignals;
 use crate::checks::Background;
 use crate::config::Config;
-use crate::events::{Draft, Event, Party, Receiver, Text};
+use crate::events::{Draft, Event, Party, Receiver, StopWhen, Text};
 use crate::exec::process::Runner;
 use crate::exec::sandbox::Sandbox;
 use crate::kernel::State;
@@ -68,10 +70,15 @@ pub fn work(session: Session, run: ReadyRun, observer: &mut dyn Observer) -> Res
     let state = writer.state().clone();
     observer.notice(describe(&sandbox));
     if let Some(cause) = sandbox.lack_of_view() {
-        observer.notice(Notice::Warning(what_is_unprotected(cause)));
+        let warning = if project.dir.worktree_run().is_some() {
+            worktree::what_is_unprotected(cause)
+        } else {
+            what_is_unprotected(cause)
+        };
+        observer.notice(Notice::Warning(warning));
     }
 
-    let env = project.commands_env(&config);
+    let env = worktree::commands_env(project, &config, &sandbox);
     let (audience, mut committed) = unbounded_channel();
     let resources = Arc::new(Resources {
         project: project.dir.clone(),
@@ -85,7 +92,12 @@ pub fn work(session: Session, run: ReadyRun, observer: &mut dyn Observer) -> Res
         runner: Runner::new(checkout.root(), &checkout.children_lock(), sandbox, env),
         background: Background::default(),
         cluster: cluster::connect(&config, &state, observer)?.map(Arc::new),
-        receivers: receivers(&config),
+        // One notification sums up a backlog's whole night.
+        receivers: if dir.id().item().is_some() {
+            BTreeMap::new()
+        } else {
+            receivers(&config)
+        },
         webhook_format: config.settings.notifications.format,
         journal: JournalHandle::default(),
         audience,
@@ -139,6 +151,11 @@ pub fn work(session: Session, run: ReadyRun, observer: &mut dyn Observer) -> Res
     let _ = clear_copy(&checkout.gate_copy());
     if let Ok((_, state)) = &finished {
         let _ = tidy(&project.dir, state);
+        if let Err(error) = worktree::remove_if_finished(project, state) {
+            observer.notice(Notice::Warning(format!(
+                "its worktree stays until `clk gc`: {error:#}"
+            )));
+        }
     }
     let _ = lock.touch();
     // `clk stop` takes both locks as soon as the checkout's is free.
@@ -201,9 +218,16 @@ async fn run_actors(
     tokio::select! {
         outcome = actors::run(resources, writer) => outcome,
         never = serving => match never {},
-        never = signals.forward_to(&journal) => match never {},
+        never = stop_at_signals(signals, &journal) => match never {},
         never = streaming::publish(pieces, &secrets, &progress) => match never {},
         never = announce(committed, &progress, to_observer) => match never {},
+    }
+}
+
+async fn stop_at_signals(mut signals: StopSignals, journal: &JournalHandle) -> Infallible {
+    loop {
+        signals.next().await;
+        journal.deliver(Event::StopOrdered(StopWhen::Now)).await;
     }
 }
 
@@ -282,7 +306,8 @@ fn describe(sandbox: &Sandbox) -> Notice {
     }
 }
 
-fn receivers(config: &Config) -> BTreeMap<Receiver, Text> {
+/// Where the owner has notifications sent.
+pub fn receivers(config: &Config) -> BTreeMap<Receiver, Text> {
     let settings = &config.settings.notifications;
     let mut receivers = BTreeMap::new();
     if let Some(command) = &settings.command {

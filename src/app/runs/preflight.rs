@@ -2,9 +2,11 @@
 
 use anyhow::Result;
 
-use super::cluster;
 use super::session::Session;
+use super::{cluster, worktree};
+use crate::agents::Providers;
 use crate::app::observer::{Notice, Observer};
+use crate::config::Config;
 use crate::error::usage;
 use crate::events::{Price, ProviderName, Role, Settings};
 use crate::exec::sandbox::Sandbox;
@@ -59,24 +61,46 @@ pub fn check<'a>(
     roster: impl IntoIterator<Item = &'a Role>,
     observer: &mut dyn Observer,
 ) -> Result<Sandbox> {
-    check_models(session, settings, roster)?;
+    check_models(&session.providers, settings, roster)?;
     cluster::check(&settings.executor)?;
-    if let Some(warning) = lack_of_budget(session, settings) {
+    let is_item = session
+        .project
+        .dir
+        .worktree_run()
+        .is_some_and(|run| run.id().item().is_some());
+    if let Some(warning) = lack_of_budget(&session.providers, settings).filter(|_| !is_item) {
         observer.notice(Notice::Warning(warning));
     }
     let project = session.project;
     for note in checks::preflight(project.root(), settings)? {
         observer.notice(Notice::Note(note));
     }
-    Sandbox::choose(&settings.sandbox, project.root(), &project.env)
+    worktree::sandbox(project, settings)
 }
 
-fn lack_of_budget(session: &Session, settings: &Settings) -> Option<String> {
+/// The same for a backlog's night, as far as its items have it in common.
+pub fn check_for_night(
+    config: &Config,
+    roster: &[Role],
+    observer: &mut dyn Observer,
+) -> Result<()> {
+    let (providers, settings) = (Providers::new(config)?, &config.settings);
+    if providers.is_dry_run(&settings.default_provider) {
+        return Err(usage(
+            "a backlog needs a model, and none is chosen",
+            "run `clk setup`, or pass --provider",
+        ));
+    }
+    check_models(&providers, settings, roster)?;
+    if let Some(warning) = lack_of_budget(&providers, settings) {
+        observer.notice(Notice::Warning(warning));
+    }
+    Ok(())
+}
+
+fn lack_of_budget(providers: &Providers, settings: &Settings) -> Option<String> {
     let provider = &settings.default_provider;
-    let model = session
-        .providers
-        .model(provider, settings.model.as_deref())
-        .ok()?;
+    let model = providers.model(provider, settings.model.as_deref()).ok()?;
     let is_free = model.price == Some(Price::default());
     let has_budget = settings.budget.max_cost.is_some() || settings.budget.max_tokens.is_some();
     (!is_free && !has_budget).then(|| {
@@ -86,12 +110,12 @@ fn lack_of_budget(session: &Session, settings: &Settings) -> Option<String> {
 
 /// Every model that the run could call must be known, and priced if the budget is in money.
 fn check_models<'a>(
-    session: &Session,
+    providers: &Providers,
     settings: &Settings,
     roster: impl IntoIterator<Item = &'a Role>,
 ) -> Result<()> {
     let check = |provider: &ProviderName, model: Option<&str>| {
-        let model = session.providers.model(provider, model)?;
+        let model = providers.model(provider, model)?;
         if settings.budget.max_cost.is_some() && model.price.is_none() {
             return Err(unpriced(provider, &model.name));
         }
@@ -99,7 +123,7 @@ fn check_models<'a>(
     };
     let default = &settings.default_provider;
     let default_model = settings.model.as_deref();
-    if !session.providers.is_dry_run(default) {
+    if !providers.is_dry_run(default) {
         for role in roster {
             match &role.provider {
                 Some(own) if own != default => check(own, role.model.as_deref())?,

@@ -21,6 +21,8 @@ pub enum RunAction {
     Start(RunRequest),
     Resume(ResumeRequest),
     Fork(ForkRequest),
+    /// A new run, in a worktree of its own.
+    StartInWorktree(RunRequest),
 }
 
 /// Begin a run, or go on with the last one if that is the same. What the owner left out may be

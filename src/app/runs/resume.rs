@@ -119,6 +119,7 @@ pub fn go_on(
 
     let lock = session.project.lock_run(&run)?;
     end_survivors(&project.checkout())?;
+    session.prepare_worktree(&settings, Some(&state.head), Vec::new(), observer)?;
     let last_alive = last_heartbeat(&lock, &session.checkout_lock, &state).max(last_worked);
     let crashed_at = state.ended().is_none().then_some(last_alive);
     let store = Store::open(&run.log(), session.redactor())?;

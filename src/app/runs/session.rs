@@ -1,22 +1,25 @@
 //! What a command holds from before it looks at the last run until its own has ended.
 
-use std::convert::Infallible;
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::Result;
 use tokio::runtime::Runtime;
-use tokio::signal::unix::{Signal, SignalKind, signal};
 
-use crate::actors::{JournalHandle, now};
+use super::worktree::{self, Filling};
+use crate::actors::now;
 use crate::agents::Providers;
 use crate::app::observer::Observer;
 use crate::app::project::Project;
+use crate::app::signals::StopSignals;
 use crate::config::{Config, Override};
-use crate::events::{Event, RunId, StopWhen};
+use crate::error::usage;
+use crate::events::{CommitId, RunId, Settings};
 use crate::exec::process;
 use crate::log::Redact;
 use crate::workspace::lock::FileLock;
 use crate::workspace::paths::{Checkout, RunDir};
+use crate::workspace::run_worktree::RunWorktree;
 use crate::workspace::secrets::Secrets;
 
 /// The right to run agents in the owner's tree, with the settings and the runtime to do so. While
@@ -60,6 +63,27 @@ impl<'a> Session<'a> {
         })
     }
 
+    /// Makes the run's worktree whole, if it has one.
+    pub fn prepare_worktree(
+        &self,
+        settings: &Settings,
+        head: Option<&CommitId>,
+        lenders: Vec<PathBuf>,
+        observer: &mut dyn Observer,
+    ) -> Result<()> {
+        let Some(own) = RunWorktree::of(&self.project.dir)? else {
+            return Ok(());
+        };
+        end_survivors(&self.project.dir.checkout())?;
+        let filling = Filling {
+            config: &self.config,
+            settings,
+            head,
+            lenders,
+        };
+        worktree::prepare(self.project, &own, filling, observer)
+    }
+
     pub fn redactor(&self) -> Redact {
         let secrets = self.secrets.clone();
         Arc::new(move |text| secrets.redact(text))
@@ -74,7 +98,16 @@ impl<'a> Session<'a> {
     /// Its id sorts after every other run's, even if the clock has gone back.
     pub fn next_run(&self) -> Result<RunDir> {
         let dir = &self.project.dir;
-        let by_clock = RunId::new(now().timestamp().strftime("%Y%m%d-%H%M%S-%3f").to_string());
+        if let Some(only) = dir.worktree_run() {
+            if only.log().exists() {
+                return Err(usage(
+                    format!("this worktree belongs to run {}", only.id()),
+                    "begin another with `clk run --worktree \"IDEA\"`",
+                ));
+            }
+            return Ok(only);
+        }
+        let by_clock = RunId::beginning(now(), None);
         let id = match dir.runs()?.last() {
             Some(last) if *last.id() >= by_clock => RunId::new(format!("{}0", last.id())),
             _ => by_clock,
@@ -90,32 +123,4 @@ pub fn end_survivors(checkout: &Checkout) -> Result<()> {
         return Ok(());
     }
     process::end_survivors(checkout.root(), &children_lock)
-}
-
-/// Ctrl-C and SIGTERM, which stop the run, even if they came before it was under way.
-pub struct StopSignals {
-    interrupt: Signal,
-    terminate: Signal,
-    /// Heard and ignored, so that a closed terminal ends nothing.
-    _hangup: Signal,
-}
-
-impl StopSignals {
-    fn listen() -> Result<Self> {
-        Ok(Self {
-            interrupt: signal(SignalKind::interrupt())?,
-            terminate: signal(SignalKind::terminate())?,
-            _hangup: signal(SignalKind::hangup())?,
-        })
-    }
-
-    pub async fn forward_to(mut self, journal: &JournalHandle) -> Infallible {
-        loop {
-            tokio::select! {
-                _ = self.interrupt.recv() => {}
-                _ = self.terminate.recv() => {}
-            }
-            journal.deliver(Event::StopOrdered(StopWhen::Now)).await;
-        }
-    }
 }

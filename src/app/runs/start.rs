@@ -11,11 +11,11 @@ use super::live::ReadyRun;
 use super::outcome::{Conclusion, FinishedRun};
 use super::request::{RunRequest, Work};
 use super::session::{Session, end_survivors};
-use super::{live, preflight, resume};
+use super::{live, preflight, resume, worktree};
 use crate::actors::{LogWriter, edits, projector};
 use crate::app::observer::{Notice, Observer};
 use crate::app::project::Project;
-use crate::app::{idea, init};
+use crate::app::{idea, init, memory};
 use crate::config::Override;
 use crate::error::usage;
 use crate::events::{Event, Idea, Job, RelPath, Resumption, Role, RunSpec, Status, Text};
@@ -97,10 +97,27 @@ pub fn start_or_resume(
         }
     }
     let job = wanted.job.unwrap_or_default();
-    let idea = match wanted.idea.or(saved) {
-        Some(idea) => idea,
-        None => implied_idea(&job)?,
-    };
+    let idea = wanted
+        .idea
+        .or(saved)
+        .map_or_else(|| implied_idea(&job), Ok)?;
+    begin(session, idea, job, observer)
+}
+
+/// `project` is the new run's own.
+pub fn start_in_worktree(
+    project: &Project,
+    request: RunRequest,
+    overrides: Vec<Override>,
+    observer: &mut dyn Observer,
+) -> Result<FinishedRun> {
+    let job = request
+        .work
+        .map(|work| job_for(&project.owners(), work, observer));
+    let job = job.transpose()?.unwrap_or_default();
+    let idea = request.idea.map_or_else(|| implied_idea(&job), Ok)?;
+    let session = Session::open(project, overrides, observer)?;
+    session.prepare_worktree(&session.config.settings, None, Vec::new(), observer)?;
     begin(session, idea, job, observer)
 }
 
@@ -209,7 +226,8 @@ fn no_idea(purpose: &str, command: &str) -> anyhow::Error {
     )
 }
 
-fn begin(
+/// Logs the run's first event, and sees the run through. If it has a worktree, that is ready.
+pub fn begin(
     session: Session,
     idea: Idea,
     job: Job,
@@ -223,12 +241,16 @@ fn begin(
     {
         settings.proof.mode = mode;
     }
+    let dir = session.next_run()?;
+    if project.dir.worktree_run().is_some() {
+        worktree::inherit_roles(project)?;
+    }
     let roster = first_roster(project, &job)?;
     let sandbox = preflight::check(&session, &settings, &roster, observer)?;
     end_survivors(&project.dir.checkout())?;
     init::write_missing(project, &settings.project_name)?;
 
-    let dir = session.next_run()?;
+    let memory = memory::gather(project, &dir)?;
     let dry_run = session.is_dry_run();
     let spec = RunSpec {
         run: dir.id().clone(),
@@ -245,6 +267,8 @@ fn begin(
         },
         rules: RULES,
         inherited: inherited_files(&project.dir)?,
+        memory: memory.memos,
+        limited: memory.limited,
     };
     // Only the new run can say that the project is done.
     files::remove(&project.dir.path("state/done.md"))?;

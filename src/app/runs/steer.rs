@@ -10,11 +10,14 @@ use serde::{Deserialize, Serialize};
 use crate::app::control::client::{Connection, Receipt};
 use crate::app::control::{ControlMessage, inbox};
 use crate::app::idea;
+use crate::app::ledger::{self, Ledger};
 use crate::app::logs::state_of;
 use crate::app::observer::{Notice, Observer};
 use crate::app::project::{LAST_RUN, Project};
 use crate::error::usage;
-use crate::events::{RequestId, Status};
+use crate::events::backlog::{BacklogEvent, ItemEvent};
+use crate::events::{ItemNumber, RequestId, Status};
+use crate::kernel::backlog::ItemStatus;
 use crate::protocol::orders::{self, Order};
 use crate::text::headline;
 use crate::workspace::files;
@@ -32,12 +35,15 @@ pub enum Said {
     Logged,
     /// In the inbox, for the next resume.
     Waiting,
+    /// In the backlog, for the item's run.
+    InBacklog,
 }
 
 impl fmt::Display for Said {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(match self {
             Self::Logged => "The run has it, and it leads the next prompt.",
+            Self::InBacklog => "The item has it. It goes on with that under `clk backlog run`.",
             Self::Waiting => {
                 "The run is not live. It will hear this first when you `clk resume` it."
             }
@@ -48,8 +54,10 @@ impl fmt::Display for Said {
 /// Puts the owner's words at the head of the last run's next prompts.
 pub fn say(project: &Project, text: &str, observer: &mut dyn Observer) -> Result<Said> {
     let run = project.run(LAST_RUN)?;
-    let secrets = Secrets::new(project.config(&[], observer)?.secret_values());
-    let text = secrets.redact(&idea::clean(text)?).into_owned();
+    if let Some(item) = run.id().item() {
+        return say_to_item(project, item, text, observer);
+    }
+    let text = cleaned(project, text, observer)?;
     explain_orders(&run, &text, observer)?;
     let Delivery::InInbox(file) = deliver(project, &run, &ControlMessage::Say(text))? else {
         return Ok(Said::Logged);
@@ -65,6 +73,51 @@ pub fn say(project: &Project, text: &str, observer: &mut dyn Observer) -> Result
         ));
     }
     Ok(Said::Waiting)
+}
+
+/// The same for an item, whether or not it has a run. It sets one going that had come to rest.
+pub fn say_to_item(
+    project: &Project,
+    number: ItemNumber,
+    text: &str,
+    observer: &mut dyn Observer,
+) -> Result<Said> {
+    let text = cleaned(project, text, observer)?;
+    let mut ledger = Ledger::open(&project.dir)?;
+    let own = ledger
+        .item(number)?
+        .run()
+        .map(|run| project.with_dir(ledger.runs.project(run)));
+    if let Some(own) = own
+        && let Some(run) = own.last_run()?
+    {
+        explain_orders(&run, &text, observer)?;
+        if own.is_live(&run) && tell_if_live(&own, &run, &ControlMessage::Say(text.clone()))? {
+            return Ok(Said::Logged);
+        }
+    }
+    ledger.change(|backlog| {
+        let status = backlog.stand_of(ledger::item(backlog, number)?).status();
+        let hint = match status {
+            ItemStatus::Accepted => "add another with `clk backlog add \"TEXT\"`".to_owned(),
+            ItemStatus::Ready | ItemStatus::Rejected => {
+                format!("send it back with `clk backlog redo {number} \"TEXT\"`")
+            }
+            _ => {
+                return Ok(vec![BacklogEvent::Item(
+                    number,
+                    ItemEvent::Told(text.into()),
+                )]);
+            }
+        };
+        Err(usage(format!("item {number} is {}", status.name()), hint))
+    })?;
+    Ok(Said::InBacklog)
+}
+
+fn cleaned(project: &Project, text: &str, observer: &mut dyn Observer) -> Result<String> {
+    let secrets = Secrets::new(project.config(&[], observer)?.secret_values());
+    Ok(secrets.redact(&idea::clean(text)?).into_owned())
 }
 
 /// Says how the lines about requirements will be taken, so that a mistyped id is seen at once.

@@ -1,5 +1,6 @@
 //! Stopping a run from another process.
 
+use std::path::Path;
 use std::time::{Duration, Instant};
 use std::{fmt, fs, thread};
 
@@ -11,12 +12,16 @@ use super::offline::OfflineLog;
 use super::{cluster, steer};
 use crate::app::control::ControlMessage;
 use crate::app::control::client::{Connection, Receipt};
+use crate::app::ledger::Ledger;
 use crate::app::logs::state_of;
+use crate::app::lookup::{all_runs, locate};
 use crate::app::observer::Observer;
-use crate::app::project::Project;
+use crate::app::project::{LAST_RUN, Project};
+use crate::events::backlog::BacklogEvent;
 use crate::events::{Event, RunId, Status, StopWhen};
 use crate::exec::process;
 use crate::workspace::lock::{self, FileLock};
+use crate::workspace::run_worktree::WorktreeRuns;
 
 /// A run that has not logged the order by then gets SIGTERM.
 const ANSWER_WITHIN: Duration = Duration::from_secs(1);
@@ -42,12 +47,27 @@ pub enum Stopped {
     /// The run and all that it started are gone.
     Now(RunId),
     WasNotRunning(RunId, Status),
+    /// So are the backlog's night and its runs.
+    Night,
+    NightAfterItems,
 }
 
 impl fmt::Display for Stopped {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::NoRun => write!(f, "There is no run to stop."),
+            Self::Night => write!(
+                f,
+                "The backlog is stopped. `clk backlog run` goes on with it."
+            ),
+            Self::NightAfterItems => write!(
+                f,
+                "The backlog will stop when its running items have finished."
+            ),
+            Self::Now(run) if let Some(item) = run.item() => write!(
+                f,
+                "Item {item} is stopped. The next `clk backlog run` goes on with it."
+            ),
             Self::AfterStep => write!(f, "The run will stop when its current step has finished."),
             Self::Now(run) => write!(f, "Run {run} is stopped. `clk resume` goes on with it."),
             Self::WasNotRunning(run, status) => {
@@ -57,6 +77,58 @@ impl fmt::Display for Stopped {
     }
 }
 
+/// Stops all that is at work in the project, or else its last run.
+pub fn stop_all(
+    project: &Project,
+    request: &StopRequest,
+    observer: &mut dyn Observer,
+) -> Result<Vec<Stopped>> {
+    let mut stopped = Vec::from_iter(stop_night(project, request.when)?);
+    let mut live = all_runs(project)?;
+    live.retain(|run| {
+        run.project()
+            .worktree_run()
+            .is_some_and(|run| run.id().item().is_none())
+            && project.is_live(run)
+    });
+    for run in live {
+        stopped.push(stop(
+            &project.with_dir(run.project().clone()),
+            request.clone(),
+            observer,
+        )?);
+    }
+    if project.is_busy() {
+        stopped.push(stop(project, request.clone(), observer)?);
+    } else if stopped.is_empty() {
+        stopped.push(stop(
+            &locate(project, LAST_RUN)?.0,
+            request.clone(),
+            observer,
+        )?);
+    }
+    Ok(stopped)
+}
+
+/// `None` if no night is at work.
+pub fn stop_night(project: &Project, when: StopWhen) -> Result<Option<Stopped>> {
+    let Some(runs) = WorktreeRuns::of(&project.dir) else {
+        return Ok(None);
+    };
+    let Some(pid) = lock::holder(&runs.night_lock()) else {
+        return Ok(None);
+    };
+    if when == StopWhen::AfterStep {
+        Ledger::open(&project.dir)?.log(BacklogEvent::WindDownOrdered)?;
+        return Ok(Some(Stopped::NightAfterItems));
+    }
+    let _ = kill_process(pid, Signal::TERM);
+    // Its runs get their own time first, and die with it.
+    await_end(&runs.night_lock(), pid, END_WITHIN * 2)?;
+    Ok(Some(Stopped::Night))
+}
+
+/// Stops the project's last run.
 pub fn stop(
     project: &Project,
     request: StopRequest,
@@ -100,20 +172,24 @@ pub fn stop(
 /// Returns once the process has let go of the checkout. One that is starting, stuck or of the first
 /// release does not answer on the socket, and gets signals instead.
 fn end_process(project: &Project, pid: Pid) -> Result<()> {
-    let asked = Instant::now();
     let checkout_lock = project.dir.checkout().lock();
-    let is_there = || lock::holder(&checkout_lock) == Some(pid);
-    if !order_stop(project) && is_there() {
+    if !order_stop(project) && lock::holder(&checkout_lock) == Some(pid) {
         let _ = kill_process(pid, Signal::TERM);
     }
-    while is_there() {
+    await_end(&checkout_lock, pid, END_WITHIN)
+}
+
+/// Returns once the process has let go of the lock. After `patience`, it is killed.
+fn await_end(lock: &Path, pid: Pid, patience: Duration) -> Result<()> {
+    let asked = Instant::now();
+    while lock::holder(lock) == Some(pid) {
         let waited = asked.elapsed();
         ensure!(
-            waited <= END_WITHIN * 2,
+            waited <= patience * 2,
             "process {} does not end, even when killed",
             pid.as_raw_nonzero()
         );
-        if waited > END_WITHIN {
+        if waited > patience {
             let _ = kill_process(pid, Signal::KILL);
         }
         thread::sleep(POLL);

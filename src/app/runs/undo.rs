@@ -11,6 +11,7 @@ use serde::{Deserialize, Serialize};
 use super::offline::OfflineLog;
 use crate::actors::now;
 use crate::app::logs::fold;
+use crate::app::lookup::locate;
 use crate::app::observer::{Notice, Observer};
 use crate::app::project::{LAST_RUN, Project};
 use crate::error::usage;
@@ -49,6 +50,16 @@ impl fmt::Display for Undone {
 
 /// Finishes an undo that was cut short, or else takes back one more step.
 pub fn undo(project: &Project) -> Result<Undone> {
+    if let Some(apart) = locate(project, LAST_RUN)?.0.dir.worktree_run() {
+        let hint = format!(
+            "take a commit back on its branch, clk/{}, with `git revert`",
+            apart.id()
+        );
+        return Err(usage(
+            "the last run worked in a worktree, and has no undo",
+            hint,
+        ));
+    }
     let run = project.run(LAST_RUN)?;
     let _lock = project.lock_checkout()?;
     undo_step(project, &run)

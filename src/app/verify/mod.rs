@@ -1,5 +1,6 @@
 //! Checking a receipt against the repository: no model, key or log is needed.
 
+mod bench;
 mod claims;
 mod rerun;
 
@@ -9,6 +10,7 @@ use anyhow::Result;
 use serde::Serialize;
 
 use super::logs::state_of;
+use super::lookup::locate;
 use super::observer::Observer;
 use super::project::{LAST_RUN, Project};
 use crate::actors::edits::read_text;
@@ -17,7 +19,9 @@ use crate::events::{CommitId, Status};
 use crate::projections::files::RECEIPT;
 use crate::projections::views::receipt::{Receipt, SCHEMA};
 
+pub(super) use bench::Bench;
 pub use claims::Claim;
+pub(super) use rerun::suite_on;
 
 /// What came of running a receipt's checks again.
 #[derive(Debug, Serialize)]
@@ -32,7 +36,8 @@ pub struct Verification {
 
 /// `name` is a receipt's file, or a run.
 pub fn verify(project: &Project, name: &str, observer: &mut dyn Observer) -> Result<Verification> {
-    let receipt = load(project, name)?;
+    let (place, name) = locate(project, name)?;
+    let receipt = load(&place, &name)?;
     let claims = rerun::check(project, &receipt, observer)?;
     Ok(Verification {
         is_true: claims.iter().all(|claim| claim.holds),

@@ -1,31 +1,24 @@
 //! Running a receipt's commands again, in the sandbox and in a scratch copy of its own.
 
-use std::ops::ControlFlow;
 use std::sync::Arc;
 
-use anyhow::{Context, Result};
-use tokio_util::sync::CancellationToken;
+use anyhow::Result;
 
+use super::bench::Bench;
 use super::claims::{self, Claim};
 use crate::app::observer::{Notice, Observer};
 use crate::app::project::Project;
-use crate::checks::{Guard, Meter, Protection, Scratch, close_after_trial, open_view};
-use crate::config::Config;
+use crate::checks::{Guard, Protection};
 use crate::error::usage;
 use crate::events::settings::ProofMode;
 use crate::events::{
-    Assessment, BranchUpdate, Check, CheckAuthor, Command, Diff, Gate, GateSource, RepoBaseline,
-    Snapshot, Status, Text,
+    BranchUpdate, Check, CheckAuthor, Diff, Gate, GateSource, RepoBaseline, Status, SuiteResult,
+    Text,
 };
-use crate::exec::RequestKey;
-use crate::exec::process::Runner;
-use crate::exec::sandbox::Sandbox;
-use crate::kernel::proof::{self, Case, CaseRequirement, HeldBack, Trial, Trials};
+use crate::kernel::proof::{self, Case, CaseRequirement};
 use crate::projections::views::receipt::{Receipt, ReceiptFile};
-use crate::text::{headline, list, printable};
-use crate::workspace::Vault;
+use crate::text::{list, printable};
 use crate::workspace::git::Repo;
-use crate::workspace::secrets::Secrets;
 
 /// Each claim of the receipt, and whether it holds.
 pub fn check(
@@ -53,7 +46,7 @@ pub fn check(
         }
     }
     let config = project.config(&[], observer)?;
-    let secrets = Secrets::new(config.secret_values());
+    let bench = Bench::new(project, &config, observer)?;
     // A receipt must not be able to say that the base held something else.
     let on_base = repo.paths_at(&receipt.base)?;
     let uncommitted = receipt.uncommitted_files.iter();
@@ -72,10 +65,10 @@ pub fn check(
         ignored: repo.ignored_paths()?,
         ..RepoBaseline::default()
     });
-    let guard = Guard::of_receipt(protection(receipt)?, baseline.clone(), secrets);
+    let guard = Guard::of_receipt(protection(receipt)?, baseline.clone(), bench.secrets());
     let diff = guard.compare(&repo, &receipt.commit)?;
     let case = case(receipt, &diff);
-    let assessment = assess(project, &config, receipt, &case, &baseline, observer)?;
+    let assessment = bench.assess(&case, &baseline, &receipt.junit, observer)?;
     let mut claims = claims::compare(receipt, &assessment);
     if receipt.status == Some(Status::Done) && !case.pinned.is_empty() {
         claims.push(check_pinned_files(&repo, &guard, &case)?);
@@ -95,85 +88,25 @@ fn check_pinned_files(repo: &Repo, guard: &Guard, case: &Case) -> Result<Claim> 
     Ok(claims::files_are_committed(&strays))
 }
 
-/// Runs each trial that the case needs.
-fn assess(
-    project: &Project,
-    config: &Config,
+/// How the receipt's gate goes on its commit, against its base. `None` if it has no gate.
+pub fn suite_on(
+    bench: &Bench,
+    repo: &Repo,
     receipt: &Receipt,
-    case: &Case,
-    baseline: &RepoBaseline,
+    baseline: &Arc<RepoBaseline>,
     observer: &mut dyn Observer,
-) -> Result<Assessment> {
-    let secrets = Secrets::new(config.secret_values());
-    let env = project.commands_env(config);
-    let sandbox = Sandbox::choose(&config.settings.sandbox, project.root(), &env)?;
-    if !sandbox.is_confining() {
-        observer.notice(Notice::Unconfined(sandbox.describe()));
-    }
-    let folder = tempfile::tempdir().context("cannot create a scratch folder; check TMPDIR")?;
-    let runner = Runner::new(
-        project.root(),
-        &folder.path().join("children"),
-        sandbox,
-        env,
-    );
-    let vault = Vault::of(&Repo::open(project.root())?);
-    let view = runner
-        .has_views()
-        .then(|| vault.view(&format!("verify-{}", std::process::id())));
-    let meter = Meter::new(&config.settings.metric, &secrets);
-    let runtime = tokio::runtime::Runtime::new()?;
-    let mut trials = Trials::default();
-    loop {
-        let Trial {
-            kind, line, tree, ..
-        } = match proof::assess(case, &trials, HeldBack::Run) {
-            ControlFlow::Continue(assessment) => return Ok(assessment),
-            ControlFlow::Break(trial) => *trial,
-        };
-        observer.notice(Notice::Note(format!(
-            "running `{}` on {}",
-            headline(&line, 100),
-            tree.commit.short()
-        )));
-        let command = Command {
-            kind,
-            line,
-            timeout_s: config.settings.commands.timeout_s,
-            before: Snapshot::default(),
-            trial: Some(tree.clone()),
-            is_background: false,
-        };
-        let key = RequestKey {
-            run: &receipt.run,
-            request: "verify",
-        };
-        let never = CancellationToken::new();
-        let runner = match &view {
-            Some(view) => open_view(view, &runner, vec![vault.folder().to_owned()])?,
-            None => runner.clone(),
-        };
-        let scratch = Scratch {
-            checkout: project.root(),
-            copy: folder.path().join("copy"),
-            runner: &runner,
-            baseline,
-        };
-        let tried =
-            runtime.block_on(scratch.try_out(key, &command, &tree, &receipt.junit, &never))?;
-        view.iter().try_for_each(close_after_trial)?;
-        let mut report = tried.context("the command was cancelled")?;
-        meter.measure(&command, &mut report);
-        if let Some(lacking) = &report.measured.lacks
-            && tree.commit == receipt.commit
-        {
-            observer.notice(Notice::Warning(format!(
-                "that found no {}; install the project's dependencies, and run `clk verify` again",
-                headline(lacking, 100)
-            )));
-        }
-        trials.record(&command.line, &tree, &report);
-    }
+) -> Result<Option<SuiteResult>> {
+    let guard = Guard::of_receipt(protection(receipt)?, baseline.clone(), bench.secrets());
+    let diff = guard.compare(repo, &receipt.commit)?;
+    let only_gate = Case {
+        requirements: Vec::new(),
+        chiefs_gate: None,
+        pinned: proof::PinnedFiles::new(),
+        ..case(receipt, &diff)
+    };
+    Ok(bench
+        .assess(&only_gate, baseline, &receipt.junit, observer)?
+        .suite)
 }
 
 /// What a true receipt may still leave its reader wrong about.

@@ -2,6 +2,7 @@
 
 pub mod approve;
 pub mod attach;
+pub mod backlog;
 pub mod completions;
 pub mod configure;
 pub mod doctor;

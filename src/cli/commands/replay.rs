@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 
+use crate::app::lookup::locate;
 use crate::app::queries::replay;
 use crate::app::queries::replay::{Partial, TimelineFilter};
 use crate::app::{LAST_RUN, Project};
@@ -29,7 +30,7 @@ const VIEWS: [&str; 9] = [
 #[derive(clap::Args)]
 #[command(group(clap::ArgGroup::new("view").args(VIEWS)))]
 pub struct Args {
-    /// A run's id, `last`, or a log file
+    /// A run's id, an item's, `last`, or a log file
     #[arg(default_value = LAST_RUN)]
     run: String,
     /// Only this agent's events
@@ -76,7 +77,9 @@ pub struct Args {
     set: Vec<Override>,
 }
 
-pub fn run(project: &Project, args: Args) -> Result<()> {
+pub fn run(project: &Project, mut args: Args) -> Result<()> {
+    let (project, name) = &locate(project, &args.run)?;
+    args.run.clone_from(name);
     let log = project.log(&args.run)?;
     let format = Format::from_flag(args.json);
     let at = args.at.map(Seq);

@@ -29,6 +29,9 @@ pub struct Args {
     /// Begin a new run, and leave an unfinished one as it is
     #[arg(long)]
     new: bool,
+    /// Work in a worktree, on a branch of its own, and leave your files, index and HEAD alone
+    #[arg(long)]
+    worktree: bool,
     /// Accepted for scripts written for the Python CLK: a workflow always runs once,
     /// and a run always resumes
     #[arg(long, alias = "resume", hide = true)]
@@ -39,7 +42,12 @@ pub struct Args {
 
 impl Args {
     pub fn to_action(&self) -> Result<RunAction> {
-        Ok(RunAction::Start(RunRequest {
+        let start = if self.worktree {
+            RunAction::StartInWorktree
+        } else {
+            RunAction::Start
+        };
+        Ok(start(RunRequest {
             idea: idea::given(self.idea.as_deref(), self.spec.as_deref())?,
             work: self
                 .workflow

@@ -25,7 +25,7 @@ use tokio::signal::unix::SignalKind;
 use tokio::time::timeout;
 
 use super::{survivors, table};
-use crate::exec::sandbox::{LandlockRules, View};
+use crate::exec::sandbox::{Alias, LandlockRules, View};
 
 /// The first argument, which makes `clk` a reaper.
 pub const ARGUMENT: &str = "__reap";
@@ -46,6 +46,7 @@ pub struct Instructions {
     /// A file to hold a shared lock on, for as long as any descendant lives.
     pub children_lock: Option<OsString>,
     pub view: Option<View>,
+    pub alias: Option<Alias>,
     pub landlock: Option<LandlockRules>,
     /// The program's standard input.
     pub input: Vec<u8>,
@@ -129,12 +130,16 @@ fn is_open_and_silent(mut socket: &net::UnixStream) -> bool {
 fn start(mut program: Command, instructions: Instructions) -> Result<Pid> {
     let Instructions {
         view,
+        alias,
         landlock,
         input,
         ..
     } = instructions;
     if let Some(view) = view {
         view.enter()?;
+        if let Some(alias) = alias {
+            alias.enter(view.root())?;
+        }
     }
     // In a group of its own, a script's `kill 0` spares the reaper.
     program.process_group(0);

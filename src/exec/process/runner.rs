@@ -225,6 +225,7 @@ impl Runner {
         let instructions = Instructions {
             children_lock: Some(std::path::absolute(&self.children_lock)?.into()),
             view: confinement.view,
+            alias: confinement.alias,
             landlock: confinement.landlock,
             input: Vec::new(),
         };

@@ -29,6 +29,8 @@ enum Mount {
     WritableFrom(PathBuf),
     Device,
     Hidden,
+    /// For a folder that only the command has at that path.
+    HiddenFolder,
 }
 
 impl Bubblewrap {
@@ -72,6 +74,7 @@ impl Bubblewrap {
                 Mount::Writable => ("--bind", Some(path.as_path())),
                 Mount::WritableFrom(source) => ("--bind", Some(source.as_path())),
                 Mount::Device => ("--dev-bind", Some(path.as_path())),
+                Mount::HiddenFolder => ("--tmpfs", None),
                 Mount::Hidden if path.is_dir() => ("--tmpfs", None),
                 Mount::Hidden => ("--dev-bind", Some(Path::new("/dev/null"))),
             };
@@ -109,6 +112,16 @@ fn mounts(policy: &Policy, temp: &Path, folder: &Path) -> BTreeMap<PathBuf, Moun
     if let Some(project) = &policy.project {
         mounts.insert(project.clone(), Mount::ReadOnly);
     }
+    if let Some(alias) = &policy.alias {
+        let is_in_force = policy.alias_in_force().is_some();
+        let repository = if is_in_force {
+            &alias.git_mount
+        } else {
+            &alias.git_folder
+        };
+        mounts.insert(alias.owners_root.clone(), Mount::ReadOnly);
+        mounts.insert(repository.clone(), Mount::ReadOnly);
+    }
     mounts.insert(SHARED_TEMP.into(), Mount::WritableFrom(temp.into()));
     for path in accelerators() {
         mounts.insert(path, Mount::Device);
@@ -127,12 +140,24 @@ fn mounts(policy: &Policy, temp: &Path, folder: &Path) -> BTreeMap<PathBuf, Moun
         if policy.view.is_some() && path.starts_with(&policy.root) {
             // In the view, there is nothing to mount on.
             mounts.retain(|mounted, _| !mounted.starts_with(&path));
+        } else if let Some(alias) = policy.alias_in_force() {
+            mounts.insert(alias.place_of(&path), Mount::HiddenFolder);
         } else {
             mounts.insert(path, Mount::Hidden);
         }
     }
     if let Some(stand_in) = &policy.stand_in {
         put_in_place(stand_in, &policy.root, &mut mounts);
+        if let Some(alias) = policy.alias_in_force() {
+            let place = &alias.owners_root;
+            mounts.insert(place.clone(), Mount::WritableFrom(stand_in.copy.clone()));
+            for path in stand_in.shared.iter().chain([&".git".into()]) {
+                mounts.insert(
+                    place.join(path),
+                    Mount::WritableFrom(policy.root.join(path)),
+                );
+            }
+        }
     }
     mounts
 }

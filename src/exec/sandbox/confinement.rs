@@ -11,6 +11,7 @@ use std::sync::Arc;
 use anyhow::{Context, Result};
 use tempfile::TempDir;
 
+use super::alias::Alias;
 use super::bubblewrap::Bubblewrap;
 use super::landlock::LandlockRules;
 use super::policy::{Policy, SHARED_TEMP, StandIn};
@@ -46,6 +47,7 @@ pub struct Confinement {
     /// The words that go before the command's own.
     pub wrapper: Vec<OsString>,
     pub view: Option<View>,
+    pub alias: Option<Alias>,
     pub landlock: Option<LandlockRules>,
     /// The private temporary folder, as the command sees it.
     pub temp: PathBuf,
@@ -75,6 +77,12 @@ impl Sandbox {
             policy: Arc::new(policy),
             temp: private_temp()?,
         })
+    }
+
+    /// For a run in a worktree.
+    pub fn with_alias(mut self, alias: Alias) -> Self {
+        Arc::make_mut(&mut self.policy).alias = Some(alias);
+        self
     }
 
     /// For a command in a scratch copy. It shares no temporary folder with other commands, which
@@ -169,6 +177,7 @@ impl Sandbox {
         let mut confinement = Confinement {
             wrapper: Vec::new(),
             view: self.policy.view.clone(),
+            alias: self.policy.alias_in_force().cloned(),
             landlock: None,
             temp: temp.into(),
         };

@@ -1,13 +1,14 @@
 //! What commands may read and write, and the backends that enforce it.
 
+mod alias;
 mod bubblewrap;
 mod confinement;
 mod landlock;
 mod policy;
 mod view;
 
+pub use self::alias::Alias;
 pub use self::confinement::Sandbox;
 pub(super) use self::landlock::LandlockRules;
-pub use self::policy::StandIn;
-pub(super) use self::policy::create_private;
+pub use self::policy::{StandIn, create_private};
 pub use self::view::{View, try_view_if_asked};

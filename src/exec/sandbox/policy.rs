@@ -8,6 +8,7 @@ use std::{fs, io};
 
 use anyhow::{Context, Result};
 
+use super::alias::Alias;
 use super::view::View;
 use crate::error::usage;
 use crate::events::settings;
@@ -93,6 +94,8 @@ pub struct Policy {
     pub stand_in: Option<StandIn>,
     /// Set if the command's changes to `root` are to stay its own.
     pub view: Option<View>,
+    /// Set if the run works in a worktree, and not in the owner's checkout.
+    pub alias: Option<Alias>,
     /// Folders of clk's own that the command is not to see.
     pub out_of_sight: Vec<PathBuf>,
     /// The folders of `PATH`.
@@ -145,6 +148,7 @@ impl Policy {
             network: settings.network,
             stand_in: None,
             view: None,
+            alias: None,
             out_of_sight: Vec::new(),
             tools,
             writable,
@@ -160,6 +164,12 @@ impl Policy {
         }
     }
 
+    /// Set if the command finds `root` at the owner's path too.
+    pub fn alias_in_force(&self) -> Option<&Alias> {
+        let has_view_of_run = self.view.is_some() && self.project.is_none();
+        self.alias.as_ref().filter(|_| has_view_of_run)
+    }
+
     /// The writable places that exist. It creates the caches first.
     pub fn writable(&self) -> Vec<PathBuf> {
         for cache in &self.caches {
@@ -172,12 +182,18 @@ impl Policy {
                 .iter()
                 .chain(&self.writable)
                 .chain([&self.root])
-                .chain(copy),
+                .chain(copy)
+                .chain(self.alias_in_force().map(|alias| &alias.owners_root)),
         )
     }
 
     pub fn hidden(&self) -> Vec<PathBuf> {
-        existing(&self.hidden)
+        // An alias that is in force hides the logs itself.
+        let alias = self
+            .alias
+            .as_ref()
+            .filter(|_| self.alias_in_force().is_none());
+        existing(self.hidden.iter().chain(alias.map(|alias| &alias.logs)))
     }
 }
 

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use crate::events::{AgentName, Digest, Post, PostDraft, Seq, Text};
 use crate::kernel::task::Task;
+use crate::protocol::commit_message::without_message;
 
 /// Every post of the run, in order. A post wakes nobody unless it is a first-time question.
 #[derive(Clone, Debug, Default)]
@@ -92,9 +93,13 @@ impl Blackboard {
 
     /// The same, or `None` if it has said nothing.
     pub fn words_of(&self, task: &Task) -> Option<Text> {
-        let prose = task.turn.reply.iter().map(|reply| &reply.prose);
-        let posts = self.by(task).map(|post| &post.body);
-        let texts = prose.chain(posts).map(|text| text.trim());
+        let prose = task
+            .turn
+            .reply
+            .as_ref()
+            .map(|reply| without_message(&reply.prose));
+        let posts = self.by(task).map(|post| &*post.body);
+        let texts = prose.as_deref().into_iter().chain(posts).map(str::trim);
         let parts: Vec<_> = texts.filter(|text| !text.is_empty()).collect();
         (!parts.is_empty()).then(|| parts.join("\n").into())
     }

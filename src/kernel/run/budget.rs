@@ -3,7 +3,8 @@
 use super::phase::Lifecycle;
 use super::spending::Spend;
 use super::state::State;
-use crate::events::{Call, Model, Money, Prompt, RunEnd, Status, Usage};
+use crate::events::{Call, Model, Money, Prompt, Resource, RunEnd, Status, Usage};
+use crate::kernel::task::TaskPhase;
 use crate::text::duration;
 
 /// A reply shorter than this is not worth a call.
@@ -25,8 +26,8 @@ pub enum Allowance {
     },
     /// A call in flight will probably return part of its reservation.
     Wait,
-    /// Why the run must halt.
-    Spent(String),
+    /// What has run out, and that in words.
+    Spent(Resource, String),
 }
 
 /// How long a reply one limit leaves room for.
@@ -35,6 +36,7 @@ struct Room {
     output_tokens: u64,
     /// What to say if that is too little.
     if_spent: String,
+    resource: Resource,
 }
 
 impl<'a> RemainingBudget<'a> {
@@ -80,7 +82,7 @@ impl<'a> RemainingBudget<'a> {
         } else if room.output_tokens >= MIN_OUTPUT_TOKENS {
             grant(room.output_tokens)
         } else {
-            Allowance::Spent(room.if_spent)
+            Allowance::Spent(room.resource, room.if_spent)
         }
     }
 
@@ -90,6 +92,7 @@ impl<'a> RemainingBudget<'a> {
         let left = limit.saturating_sub(self.committed.tokens);
         Some(Room {
             output_tokens: left.saturating_sub(input_tokens),
+            resource: Resource::Tokens,
             if_spent: format!(
                 "{spent} of {limit} tokens are spent, and the next call needs more than is left"
             ),
@@ -102,6 +105,7 @@ impl<'a> RemainingBudget<'a> {
             let name = &model.name;
             return Some(Room {
                 output_tokens: 0,
+                resource: Resource::Money,
                 if_spent: format!(
                     "model {name} has no known price, so the cost limit cannot be kept"
                 ),
@@ -120,9 +124,30 @@ impl<'a> RemainingBudget<'a> {
         let spent = self.state.spending.total.cost;
         Some(Room {
             output_tokens,
+            resource: Resource::Money,
             if_spent: format!(
                 "{spent} of {limit} is spent, and the next call needs more than is left"
             ),
+        })
+    }
+}
+
+impl State {
+    /// What is spent, with the most that the calls in flight may cost.
+    pub fn committed_spend(&self) -> Spend {
+        RemainingBudget::new(self).committed
+    }
+
+    /// What the next call lacks, if the budget in tokens or money cannot bear it.
+    pub fn lacking_resource(&self) -> Option<Resource> {
+        let budget = RemainingBudget::new(self);
+        self.tasks.values().find_map(|task| match &task.phase {
+            TaskPhase::Calling(prompt)
+                if let Allowance::Spent(resource, _) = budget.allow(prompt) =>
+            {
+                Some(resource)
+            }
+            _ => None,
         })
     }
 }

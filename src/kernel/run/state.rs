@@ -36,6 +36,8 @@ pub struct State {
     pub settings: Arc<Settings>,
     /// The providers that the chief may give to a role.
     pub providers: Vec<ProviderName>,
+    /// What it was told of the project's earlier runs.
+    pub memory: Vec<Text>,
     /// The rules of the clk that began or last resumed it.
     pub rules: RulesVersion,
     pub is_fork: bool,

@@ -4,14 +4,21 @@ use super::changes::ChangeSet;
 use super::state::Task;
 use super::turn::Turn;
 use crate::events::{CommandKind, Text, Usage};
-use crate::text::headline;
-
-const SUBJECT_WIDTH: usize = 68;
+use crate::protocol::commit_message::CommitMessage;
+use crate::text::{headline, list};
 const ITEM_WIDTH: usize = 200;
 
-/// For what the task's latest reply changed.
+/// For what the task's latest reply changed. Only its first commit can have the task's `subject`.
 pub fn for_reply(task: &Task, subject: &str) -> Text {
-    message(task, subject, &task.tree_use.uncommitted, &[&task.turn])
+    let changes = &task.tree_use.uncommitted;
+    let mut subject = subject.to_owned();
+    if !task.tree_use.commits.is_empty() && task.assignment.agent.is_some() {
+        subject = format!(
+            "Revise {}",
+            list(changes.paths().map(|path| path.file_name()))
+        );
+    }
+    message(task, &subject, changes, &[&task.turn])
 }
 
 /// For all that a task did in its worktree, which lands as one commit.
@@ -21,8 +28,16 @@ pub fn for_all_work(task: &Task, subject: &str) -> Text {
 
 fn message(task: &Task, subject: &str, changes: &ChangeSet, turns: &[&Turn]) -> Text {
     let agent = task.assignment.agent.as_deref().unwrap_or("clk");
+    let replies = turns.iter().filter_map(|turn| turn.reply.as_ref());
+    let given = replies
+        .filter_map(|reply| CommitMessage::given_in(&reply.prose))
+        .next_back();
+    let words = given.unwrap_or_else(|| CommitMessage {
+        body: String::new(),
+        ..CommitMessage::from_task(subject)
+    });
     let sections = [
-        format!("[{agent}] {}\n", headline(subject, SUBJECT_WIDTH)),
+        format!("[{agent}] {words}"),
         format!("\nAgent: {agent}\nStage: {}\n", task.id().stage),
         files_section(changes),
         commands_section(turns),

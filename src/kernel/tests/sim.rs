@@ -298,6 +298,8 @@ impl Sim {
                 ProviderName::new("spare"),
             ],
             inherited: Vec::new(),
+            memory: Vec::new(),
+            limited: Vec::new(),
             rules: RULES,
         };
         self.append(Draft::new(Party::Owner, Event::RunStarted(Box::new(spec))));

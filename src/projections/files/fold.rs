@@ -5,9 +5,10 @@ use std::collections::BTreeSet;
 use super::casting::Casting;
 use super::update::{FileOp, Update};
 use super::{notes, records};
-use crate::events::{Envelope, Event, Purpose, RunId, Text};
+use crate::events::{Envelope, Event, Purpose, RulesVersion, RunId, Text};
 use crate::kernel::State;
 use crate::projections::tracker::{TaskRecord, TaskTracker};
+use crate::projections::views::memo;
 use crate::projections::views::notifications::Notifications;
 use crate::projections::views::receipt::Receipt;
 use crate::projections::views::timeline::progress_line_of;
@@ -52,10 +53,13 @@ impl Files {
         if self.in_copy {
             return updates;
         }
-        if matches!(
-            event,
-            Event::RunStarted(_) | Event::Forked { .. } | Event::Undone { .. }
-        ) {
+        let may_be_sent_back = matches!(event, Event::Resumed { .. }) && state.run.item().is_some();
+        if may_be_sent_back
+            || matches!(
+                event,
+                Event::RunStarted(_) | Event::Forked { .. } | Event::Undone { .. }
+            )
+        {
             updates.extend([DONE, RECEIPT].map(|path| Update {
                 path: path.to_owned(),
                 action: FileOp::Remove,
@@ -63,6 +67,12 @@ impl Files {
         }
         if matches!(event, Event::RunEnded(_)) && state.repo_baseline.is_some() {
             updates.push(Update::put(RECEIPT, &Receipt::of(state).to_json()));
+        }
+        if matches!(event, Event::RunEnded(_)) && state.rules > RulesVersion::FIRST {
+            updates.push(Update::put(
+                format!("runs/{}/memo.txt", state.run),
+                &memo::of(state),
+            ));
         }
         updates.extend(self.casting.apply(event, state, record));
         updates.extend(records::of(event, state, record));

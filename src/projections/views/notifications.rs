@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use serde::Serialize;
 use serde_json::{Value, json};
 
+use super::backlog::BacklogView;
 use super::status;
 use crate::events::{
     AgentName, Ending, Envelope, Event, Post, ProviderName, Purpose, Retry, RunEnd, RunId, Seq,
@@ -48,6 +49,21 @@ impl Notification {
             kind,
             title: first_line(title),
             text: abridged(&printable(text), MAX_TEXT_BYTES),
+        }
+    }
+
+    /// The one that sums up a backlog's night. It belongs to no run.
+    pub fn of_night(view: &BacklogView, at: Time) -> Self {
+        let mut open = Vec::from_iter(view.items.iter().filter(|item| item.status.is_open()));
+        open.sort_by_key(|item| item.status);
+        let lines = String::from_iter(open.iter().map(|item| format!("\n{}", item.in_a_line())));
+        Self {
+            seq: Seq(0),
+            at,
+            run: RunId::default(),
+            kind: Kind::End,
+            title: format!("Backlog: {}", view.tally()),
+            text: abridged(&format!("{}{lines}", view.night), MAX_TEXT_BYTES),
         }
     }
 

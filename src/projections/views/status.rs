@@ -2,11 +2,9 @@
 
 use serde::Serialize;
 
+pub use crate::events::backlog::RequirementStatus;
 use crate::events::settings::Budget;
-use crate::events::{
-    AgentName, CommitId, Gate, ProofStatus, Purpose, RequirementId, RunId, Seq, StageId, Status,
-    Text, Time,
-};
+use crate::events::{AgentName, CommitId, Gate, Purpose, RunId, Seq, StageId, Status, Text, Time};
 use crate::kernel::{Number, Posting, Progress, State, Task};
 use crate::projections::words;
 use crate::text::{duration, list};
@@ -64,14 +62,6 @@ pub struct Facts {
     pub head: CommitId,
     pub questions: Vec<Question>,
     pub requirements: Vec<RequirementStatus>,
-}
-
-/// How a requirement stood when the work was last assessed.
-#[derive(Serialize)]
-pub struct RequirementStatus {
-    pub id: RequirementId,
-    pub text: Text,
-    pub status: ProofStatus,
 }
 
 pub fn requirements(state: &State) -> Vec<RequirementStatus> {

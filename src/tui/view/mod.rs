@@ -5,6 +5,7 @@
 
 mod agents;
 mod approval;
+pub mod board;
 mod footer;
 mod header;
 mod log;
@@ -20,6 +21,7 @@ use ratatui::widgets::Paragraph;
 
 use self::style::{ACCENT, WIDE};
 use super::state::UiState;
+use crate::config::Env;
 
 const SIDEBAR_WIDTH: u16 = 36;
 /// What the log keeps, however many agents there are.
@@ -30,6 +32,25 @@ const LOG_ROWS: u16 = 7;
 pub enum Palette {
     Color,
     Monochrome,
+}
+
+impl Palette {
+    pub fn for_env(env: &Env) -> Self {
+        match env.get("NO_COLOR") {
+            Some(value) if !value.is_empty() => Self::Monochrome,
+            _ => Self::Color,
+        }
+    }
+
+    /// Takes the colours out of a finished picture, if they are not wanted.
+    pub fn apply(self, frame: &mut Frame) {
+        if self == Self::Monochrome {
+            let area = frame.area();
+            frame
+                .buffer_mut()
+                .set_style(area, Style::new().fg(Color::Reset));
+        }
+    }
 }
 
 pub fn draw(frame: &mut Frame, ui: &UiState, palette: Palette) {
@@ -53,10 +74,7 @@ pub fn draw(frame: &mut Frame, ui: &UiState, palette: Palette) {
     }
     approval::draw(frame, question, ui);
     footer::draw(frame, bottom, ui);
-    if palette == Palette::Monochrome {
-        let plain = Style::new().fg(Color::Reset);
-        frame.buffer_mut().set_style(area, plain);
-    }
+    palette.apply(frame);
 }
 
 fn run(frame: &mut Frame, area: Rect, ui: &UiState) {

@@ -10,6 +10,8 @@ use super::stamp::Stamp;
 use crate::events::{Authorship, BranchUpdate, Change, Commit, CommitId, Time, TreeId};
 use crate::text::printable;
 
+/// The name and the address on commits, if git does not know the owner's.
+pub const STAND_IN_AUTHOR: (&str, &str) = ("clk", "clk@local.invalid");
 /// The last line but one of a commit that holds the owner's work.
 const OWNER_TRAILER: &str = "Clk-Work-Of: owner";
 
@@ -145,13 +147,13 @@ impl Repo {
     }
 
     /// The owner if git knows who that is, and otherwise clk.
-    fn author(&self, at: Time) -> Result<Signature<'static>> {
+    pub(super) fn author(&self, at: Time) -> Result<Signature<'static>> {
         if let Ok(owner) = self.git.signature()
             && let (Ok(name), Ok(email)) = (owner.name(), owner.email())
         {
             return signature(name, email, at);
         }
-        signature("clk", "clk@local.invalid", at)
+        signature(STAND_IN_AUTHOR.0, STAND_IN_AUTHOR.1, at)
     }
 
     /// HEAD, with the commits that were made for `stamp` on top of `known`.

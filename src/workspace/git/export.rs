@@ -105,12 +105,7 @@ impl Repo {
             .iter()
             .map(|path| PathBuf::from(path.trim_end_matches('/')))
             .collect();
-        paths.extend(
-            self.git
-                .submodules()?
-                .iter()
-                .map(|submodule| submodule.path().to_owned()),
-        );
+        paths.extend(self.submodule_paths()?);
         paths.sort();
         paths.dedup();
 

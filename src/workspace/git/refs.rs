@@ -13,9 +13,11 @@ use crate::events::{CommitId, RefName, RelPath, RunId, Time};
 use crate::faults;
 use crate::workspace::files;
 
+const RUN_BRANCHES: &str = "refs/heads/clk/";
+
 /// Where a run's branch is, if it has one of its own.
 pub fn run_branch(run: &RunId) -> RefName {
-    RefName::new(format!("refs/heads/clk/{run}"))
+    RefName::new(format!("{RUN_BRANCHES}{run}"))
 }
 
 impl Repo {
@@ -68,6 +70,13 @@ impl Repo {
         Ok(name)
     }
 
+    pub fn delete_ref(&self, name: &RefName) -> Result<()> {
+        if let Ok(mut reference) = self.git.find_reference(name) {
+            reference.delete()?;
+        }
+        Ok(())
+    }
+
     /// Deletes the refs that hold a run's reverted work.
     pub fn forget(&self, run: &RunId) -> Result<()> {
         for reference in self.git.references_glob(&format!("refs/clk/{run}/*"))? {
@@ -83,8 +92,17 @@ impl Repo {
         const TICK_MS: u64 = 50;
         let names = ["index.lock", "HEAD.lock", "config.lock"];
         let mut locks = names.map(|name| self.git.path().join(name)).to_vec();
+        // Beside a run in a worktree, other runs and the owner are moving their own refs.
+        let branch = self
+            .branch()
+            .unwrap_or(None)
+            .filter(|_| self.git.is_worktree());
+        let own_run = branch
+            .as_deref()
+            .and_then(|branch| branch.strip_prefix(RUN_BRANCHES));
         for entry in files::walk_all(&self.git.commondir().join("refs")) {
-            if entry.path().extension() == Some(OsStr::new("lock")) {
+            let is_own = own_run.is_none_or(|run| entry.path().to_string_lossy().contains(run));
+            if is_own && entry.path().extension() == Some(OsStr::new("lock")) {
                 locks.push(entry.into_path());
             }
         }

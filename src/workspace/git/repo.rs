@@ -45,6 +45,31 @@ impl Repo {
         self.git.path()
     }
 
+    /// What all the repository's worktrees share: its objects and its branches.
+    pub fn common_folder(&self) -> &Path {
+        self.git.commondir()
+    }
+
+    pub fn submodule_paths(&self) -> Result<Vec<PathBuf>> {
+        let submodules = self.git.submodules()?;
+        Ok(submodules
+            .iter()
+            .map(|submodule| submodule.path().to_owned())
+            .collect())
+    }
+
+    /// Whether the commit has something at the path, or a file where one of its folders would be.
+    pub fn is_in_the_way(&self, commit: &CommitId, path: &Path) -> bool {
+        let Ok(tree) = self.tree_of(commit) else {
+            return false;
+        };
+        let is_no_folder = |folder| {
+            tree.get_path(folder)
+                .is_ok_and(|entry| entry.kind() != Some(ObjectType::Tree))
+        };
+        tree.get_path(path).is_ok() || items::folders_of(path).any(is_no_folder)
+    }
+
     pub fn head(&self) -> Result<CommitId> {
         let head = self
             .git

@@ -6,11 +6,11 @@ use anyhow::{Context, Result};
 use git2::{Repository, RepositoryInitOptions};
 
 use super::refs::run_branch;
-use super::repo::{Repo, commit_id, first_parents};
+use super::repo::{Repo, commit_id, first_parents, oid};
 use super::stamp::Stamp;
 use super::{generated, stamp};
 use crate::events::settings::Branching;
-use crate::events::{Authorship, File, RefName, RelPath, RepoBaseline};
+use crate::events::{Authorship, CommitId, File, RefName, RelPath, RepoBaseline};
 use crate::faults;
 use crate::workspace::files;
 use crate::workspace::paths::ProjectDir;
@@ -107,13 +107,12 @@ fn choose_branch(repo: &Repo, branching: Branching, stamp: &Stamp) -> Result<Opt
     let own = run_branch(&stamp.run);
     let head = repo.head_commit()?;
     let base = match repo.branch()? {
-        Some(current) if current == own => return base_in_reflog(repo, &own),
+        Some(current) if current == own => return repo.base_of(&own),
         Some(_) if branching == Branching::Current || is_all_by_clk(&head) => return Ok(None),
         Some(current) => current,
         None => RefName::new(commit_id(head.id()).short()),
     };
-    repo.git
-        .reference(&own, head.id(), true, &format!("{CUT_FROM}{base}"))
+    repo.cut_branch(&own, &commit_id(head.id()), &base)
         .context(
             "cannot make the run's branch; pass --set git.branch=current to work on this one",
         )?;
@@ -122,15 +121,25 @@ fn choose_branch(repo: &Repo, branching: Branching, stamp: &Stamp) -> Result<Opt
     Ok(Some(base))
 }
 
-fn base_in_reflog(repo: &Repo, branch: &RefName) -> Result<Option<RefName>> {
-    for entry in repo.git.reflog(branch)?.iter() {
-        if let Ok(Some(message)) = entry.message()
-            && let Some(base) = message.strip_prefix(CUT_FROM)
-        {
-            return Ok(Some(RefName::new(base)));
-        }
+impl Repo {
+    /// Points a run's branch at `start`, and records what that was cut from.
+    pub fn cut_branch(&self, own: &RefName, start: &CommitId, base: &RefName) -> Result<()> {
+        self.git
+            .reference(own, oid(start)?, true, &format!("{CUT_FROM}{base}"))?;
+        Ok(())
     }
-    Ok(None)
+
+    /// What a run's branch was cut from.
+    pub fn base_of(&self, branch: &RefName) -> Result<Option<RefName>> {
+        for entry in self.git.reflog(branch)?.iter() {
+            if let Ok(Some(message)) = entry.message()
+                && let Some(base) = message.strip_prefix(CUT_FROM)
+            {
+                return Ok(Some(RefName::new(base)));
+            }
+        }
+        Ok(None)
+    }
 }
 
 /// Whether the owner has no history here that a run should keep off.

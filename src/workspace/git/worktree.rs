@@ -1,5 +1,4 @@
-//! A task's worktree. Its HEAD is a ref under `refs/clk/`, so what is committed there outlives the
-//! folder.
+//! A task's or a run's worktree. Its HEAD is a ref, so what is committed there outlives the folder.
 
 use std::os::unix::ffi::OsStrExt;
 
@@ -15,16 +14,18 @@ use super::precious::precious_files;
 use super::repo::{Repo, oid};
 use crate::events::{CommitId, RefName, TaskId};
 use crate::faults;
-use crate::workspace::paths::{Checkout, RunDir, names_in};
+use crate::workspace::paths::{Checkout, ProjectDir, RunDir, names_in};
 use crate::workspace::{files, items};
 
-/// Where a task's worktree is, whether or not it exists.
+/// Where a worktree is, whether or not it exists.
 pub struct Worktree {
     pub checkout: Checkout,
     /// What its HEAD points to, in place of a branch.
     pub reference: RefName,
     /// Where the files go that it holds at its end and no commit does.
     leftovers: PathBuf,
+    /// The checkout whose ignored files it was given.
+    lender: Option<PathBuf>,
     /// As `git worktree` knows it.
     name: String,
 }
@@ -45,19 +46,45 @@ impl Worktree {
             checkout: Checkout::new(run.worktrees().join(task)),
             reference: RefName::new(format!("refs/clk/{}/{task}", run.id())),
             leftovers: run.leftovers().join(task),
+            lender: None,
             name: format!("clk-{}-{task}", run.id()),
         }
+    }
+
+    /// That of the whole run, whose own `project` it is.
+    pub fn of_run(project: &ProjectDir, run: &RunDir, reference: RefName) -> Self {
+        Self {
+            checkout: project.checkout(),
+            reference,
+            leftovers: run.leftovers(),
+            lender: Some(project.owners_root().to_owned()),
+            name: format!("clk-{}", run.id()),
+        }
+    }
+
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    fn is_lent(&self, path: &Path, file: &fs::Metadata) -> bool {
+        let original = self
+            .lender
+            .as_ref()
+            .and_then(|lender| items::look_at(lender, path));
+        original.is_some_and(|original| items::id_of(path, &original) == items::id_of(path, file))
     }
 
     pub fn open(&self) -> Result<Repo> {
         Repo::open(self.checkout.root())
     }
 
-    fn save_leftovers(&self) -> Result<()> {
+    pub fn save_leftovers(&self) -> Result<()> {
         // One that cannot be opened is half removed, and they were saved before that.
         let Ok(repo) = self.open() else { return Ok(()) };
         for top in repo.paths_outside_head()? {
-            for (path, _) in precious_files(&repo, &top).filter(|(_, file)| file.is_file()) {
+            for (path, _) in precious_files(&repo, &top)
+                .filter(|(path, file)| file.is_file() && !self.is_lent(path, file))
+            {
                 let file = repo.root.join(&path);
                 items::move_to(&file, &self.leftovers.join(path))
                     .with_context(|| format!("cannot save {}", file.display()))?;
@@ -75,7 +102,7 @@ impl Repo {
 
     /// Writes the files of gitrepository-layout(5). libgit2 would insist on a branch, and on
     /// starting from nothing.
-    fn register(&self, worktree: &Worktree) -> io::Result<()> {
+    pub fn register(&self, worktree: &Worktree) -> io::Result<()> {
         let admin = self.admin_folder(worktree);
         let dot_git = worktree.checkout.root().join(".git");
         let line = |prefix: &str, path: &Path| {
@@ -104,11 +131,17 @@ impl Repo {
 
     /// Makes the worktree, or what there is of it, a checkout of `commit`.
     pub fn cut(&self, worktree: &Worktree, commit: &CommitId) -> Result<Repo> {
+        let repo = self.check_out(worktree, commit)?;
+        self.share_packages(worktree)?;
+        Ok(repo)
+    }
+
+    /// The same, with no way to the project's packages.
+    pub fn check_out(&self, worktree: &Worktree, commit: &CommitId) -> Result<Repo> {
         self.force_ref(&worktree.reference, oid(commit)?)?;
         self.register(worktree)?;
         faults::point("worktree registered")?;
         files::remove(&self.admin_folder(worktree).join("index"))?;
-        self.share_packages(worktree)?;
         let repo = worktree.open()?;
         let mut checkout = CheckoutBuilder::new();
         repo.git
@@ -140,6 +173,12 @@ impl Repo {
         let root = worktree.checkout.root();
         items::unlock_all(root)?;
         worktree.save_leftovers()?;
+        self.discard_worktree(worktree)
+    }
+
+    /// The same, and it saves no file.
+    pub fn discard_worktree(&self, worktree: &Worktree) -> Result<()> {
+        let root = worktree.checkout.root();
         for folder in [
             &worktree.checkout.gate_copy(),
             root,

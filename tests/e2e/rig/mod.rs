@@ -1,6 +1,8 @@
 //! A scratch project with a home, an environment and a model of its own.
 
+pub mod forge;
 mod model;
+pub mod night;
 mod process;
 pub mod services;
 

@@ -52,6 +52,8 @@ pub fn plan(stages: Value) -> String {
 pub struct Call {
     pub agent: String,
     pub stage: String,
+    /// The backlog's item, or empty.
+    pub item: String,
     /// Earlier calls in this stage. A script that must outlast a crash goes by the prompt instead.
     pub turn: usize,
     pub prompt: String,
@@ -150,6 +152,13 @@ fn answer(mut request: Request, state: &Mutex<ModelState>) {
     };
     let agent = header("X-Clk-Agent");
     let stage = header("X-Clk-Stage");
+    let item = request
+        .headers()
+        .iter()
+        .find(|header| header.field.equiv("X-Clk-Item"));
+    let item = item
+        .map(|header| header.value.to_string())
+        .unwrap_or_default();
     let messages = body["messages"]
         .as_array()
         .unwrap()
@@ -169,6 +178,7 @@ fn answer(mut request: Request, state: &Mutex<ModelState>) {
             turn,
             agent,
             stage,
+            item,
             prompt,
             model,
             max_tokens,

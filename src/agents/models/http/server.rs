@@ -96,7 +96,7 @@ impl Server {
         self.send(self.request(Method::GET, path)?).await
     }
 
-    /// The headers name the agent and the stage, so that a gateway can attribute spend.
+    /// The headers name the agent, the stage and the item, so that a gateway can attribute spend.
     pub async fn post(
         &self,
         path: &str,
@@ -105,11 +105,14 @@ impl Server {
     ) -> Result<Response, Failure> {
         let agent = request.call.agent.escape_default().to_string();
         let stage = request.id.task.stage.escape_default().to_string();
-        let post = self
+        let mut post = self
             .request(Method::POST, path)?
             .json(body)
             .header("X-Clk-Agent", agent)
             .header("X-Clk-Stage", stage);
+        if let Some(item) = request.run.and_then(|run| run.id().item()) {
+            post = post.header("X-Clk-Item", item.0);
+        }
         self.send(post).await
     }
 

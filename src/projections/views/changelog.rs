@@ -1,0 +1,157 @@
+//! A run's work as the commits that the owner's history should have: one for each piece of work,
+//! with no trace of the turns, the failed tries and the mending that it took.
+
+use std::collections::BTreeMap;
+
+use crate::events::{
+    CallOutcome, CommitId, Envelope, Event, Outcome, Purpose, RequirementSource, ReworkCause,
+    Status, TaskId, Time,
+};
+use crate::kernel::State;
+use crate::projections::tracker::{TaskRecord, TaskTracker};
+use crate::protocol::commit_message::CommitMessage;
+use crate::text::list;
+
+/// The work between the piece before it and `end`.
+#[derive(Clone)]
+pub struct Piece {
+    pub end: CommitId,
+    pub message: CommitMessage,
+    pub at: Time,
+}
+
+/// The fold that finds a run's pieces.
+pub struct Changelog {
+    /// What was asked for, in the owner's words.
+    asked: String,
+    tracker: TaskTracker,
+    /// The latest message that each live task's agent has given.
+    given: BTreeMap<TaskId, CommitMessage>,
+    /// qa's, for the whole change.
+    summary: Option<CommitMessage>,
+    pub pieces: Vec<Piece>,
+    /// Whether an agent has worded the latest piece.
+    has_agents_words: bool,
+    /// How many pieces the run had when it was last done. They may be published, so they stay.
+    sealed: usize,
+}
+
+impl Changelog {
+    pub fn new(asked: &str) -> Self {
+        Self {
+            asked: asked.to_owned(),
+            tracker: TaskTracker::default(),
+            given: BTreeMap::new(),
+            summary: None,
+            pieces: Vec::new(),
+            has_agents_words: false,
+            sealed: 0,
+        }
+    }
+
+    pub fn apply(&mut self, envelope: &Envelope, state: &State) {
+        let record = self.tracker.follow(envelope, state);
+        match &envelope.event {
+            Event::Completed {
+                id,
+                outcome: Outcome::Agent(CallOutcome::Replied(reply)),
+            } => {
+                self.given.extend(
+                    CommitMessage::given_in(&reply.prose).map(|message| (id.task.clone(), message)),
+                );
+            }
+            Event::TaskEnded { task, ending } => {
+                let given = self.given.remove(task);
+                let Some(record) = record.filter(|_| ending.is_accepted()) else {
+                    return;
+                };
+                if *record.purpose() == Purpose::Review {
+                    self.summary = given.or(self.summary.take());
+                } else if record.commits > 0 && record.agent().is_some() {
+                    let is_mending = is_mending(record, state);
+                    if !is_mending || self.pieces.is_empty() {
+                        self.has_agents_words = given.is_some();
+                    }
+                    let message =
+                        given.unwrap_or_else(|| CommitMessage::from_task(&words_of(record, state)));
+                    self.add(message, is_mending, state);
+                }
+            }
+            Event::RunEnded(end) if end.status == Status::Done => self.seal(state),
+            _ => {}
+        }
+    }
+
+    /// For all of the work in one commit.
+    pub fn summary(&self) -> CommitMessage {
+        if let Some(summary) = &self.summary {
+            return summary.clone();
+        }
+        let mut message = CommitMessage::from_task(&self.asked);
+        if self.pieces.len() > 1 {
+            let parts = self
+                .pieces
+                .iter()
+                .map(|piece| format!("\n- {}", piece.message.subject));
+            message.body = format!("{}\n{}", message.body, String::from_iter(parts))
+                .trim()
+                .to_owned();
+        }
+        message
+    }
+
+    fn add(&mut self, message: CommitMessage, is_mending: bool, state: &State) {
+        let is_open = self.pieces.len() > self.sealed;
+        match self.pieces.last_mut() {
+            Some(last) if is_mending && is_open => last.end = state.head.clone(),
+            _ => self.pieces.push(Piece {
+                end: state.head.clone(),
+                message,
+                at: state.now,
+            }),
+        }
+    }
+
+    /// qa's tests that were held back come last, and belong to the work before them.
+    fn seal(&mut self, state: &State) {
+        self.add(CommitMessage::from_task("Add tests"), true, state);
+        let is_all = self.pieces.len() == 1 && self.sealed == 0;
+        if is_all && self.summary.is_none() && self.has_agents_words {
+            self.summary = Some(self.pieces[0].message.clone());
+        }
+        if is_all {
+            self.pieces[0].message = self.summary();
+        }
+        self.sealed = self.pieces.len();
+    }
+}
+
+fn is_mending(record: &TaskRecord, state: &State) -> bool {
+    let stage = state.stages.get(&record.id().stage);
+    matches!(
+        stage.and_then(|stage| stage.rework),
+        Some(ReworkCause::Gate | ReworkCause::Veto)
+    )
+}
+
+/// What the task was for, if its agent gave no message.
+fn words_of(record: &TaskRecord, state: &State) -> String {
+    let mut experiments = state.refinement.experiments.iter();
+    if let Some(experiment) = experiments.rfind(|experiment| experiment.task == *record.id()) {
+        return experiment.hypothesis.to_string();
+    }
+    let is_rework = state
+        .stages
+        .get(&record.id().stage)
+        .is_some_and(|stage| stage.rework.is_some());
+    match state.proof.requirements.last().filter(|_| is_rework) {
+        Some(latest) if latest.spec.source == RequirementSource::Owner => {
+            latest.spec.text.to_string()
+        }
+        _ if is_rework => format!(
+            "Revise {}",
+            list(record.files.iter().map(|path| path.file_name()))
+        ),
+        _ => record.assignment.objective.to_string(),
+    }
+}
