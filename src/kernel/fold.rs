@@ -221,7 +221,10 @@ impl State {
             (Some(_), Resumption::Continued) => self.exchanges.record_owner_input(),
         }
         let is_sent_back = paused_for == Some(Status::Done) && self.run.item().is_some();
-        if is_sent_back || paused_for.is_some_and(Status::can_be_reopened) {
+        if is_sent_back {
+    self.sent_back = Some(self.head.clone());
+}
+if is_sent_back || paused_for.is_some_and(Status::can_be_reopened) {
             self.reopen();
         }
         if paused_for.is_some_and(Status::retries_failures) {

@@ -111,6 +111,15 @@ impl Sections<'_> {
         )
     }
 
+    /// The change that the owner's feedback is about.
+    pub fn sent_back(&self) -> Result<String> {
+        let Some(reviewed) = &self.state.sent_back else {
+            return Ok(String::new());
+        };
+        let patch = Repo::open(self.root)?.patch_between(&self.state.base(), reviewed)?;
+        Ok(fenced(&abridged(&patch, self.room / 8)))
+    }
+
     /// The project's own subjects, and for a review, the request for the whole change's message.
     pub fn commit_style(&self, is_review: bool) -> String {
         let subjects =

@@ -100,7 +100,7 @@ fn shortened(sentence: &str) -> &str {
         return sentence;
     };
     let clauses =
-        regex!(r"[,;:] | \(| (so|that|which|when|if|because|with|and) ").find_iter(sentence);
+        regex!(r"([,;:]| (so|that|which|when|if|because|with|and))+ | \(").find_iter(sentence);
     let ends = clauses.map(|clause| clause.start());
     let clause_end = ends
         .filter(|end| (SUBJECT_WIDTH / 4..=limit).contains(end))

@@ -88,6 +88,8 @@ pub struct State {
 
     // What its owner has done.
     pub owner_input: OwnerInputs,
+    /// The finished work that the owner last sent back.
+    pub sent_back: Option<CommitId>,
     /// Under `--approve`, a check is asked about once after each start or resume.
     pub approved_checks: BTreeSet<Text>,
     /// An undo that was ordered and has not been completed. The run cannot go on until it is.
