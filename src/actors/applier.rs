@@ -103,7 +103,15 @@ impl InTree<'_> {
                 ApplierOutcome::Compared(diff.into())
             }
             ApplierRequest::Search { pattern, path } => {
-                block_in_place(|| browse::search(root, pattern, path.as_deref()))
+                let temp = resources.runner.temp();
+                let outside = path
+                    .as_deref()
+                    .filter(|path| !Path::new(path).starts_with(root));
+                let in_scratch =
+                    || outside.and_then(|path| browse::search_scratch(temp, pattern, path));
+                block_in_place(|| {
+                    in_scratch().unwrap_or_else(|| browse::search(root, pattern, path.as_deref()))
+                })
             }
             ApplierRequest::Plan { actions } => self.plan(actions)?,
             ApplierRequest::Write { changes, .. } => self.write(changes)?,

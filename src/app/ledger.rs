@@ -12,6 +12,7 @@ use crate::events::backlog::{BacklogEvent, Entry, ItemEvent};
 use crate::faults;
 use crate::kernel::backlog::{Backlog, Item};
 use crate::log::backlog;
+use crate::workspace::git::Repo;
 use crate::workspace::lock;
 use crate::workspace::paths::ProjectDir;
 use crate::workspace::run_worktree::WorktreeRuns;
@@ -41,6 +42,8 @@ impl Ledger {
     }
 
     pub fn open(project: &ProjectDir) -> Result<Self> {
+        // One that cannot be read has a cause of its own.
+        Repo::existing(project.owners_root())?;
         Self::find(project)?.ok_or_else(|| {
             usage(
                 "a backlog needs a git repository",

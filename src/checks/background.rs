@@ -143,7 +143,10 @@ impl Background {
 
         let mut report = CommandReport::new(exit.unwrap_or(Exit::Code(0)), beginning(output)?);
         report.remarks.push(match exit {
-            Some(_) => "It has ended, and all that it started with it".into(),
+            Some(_) => {
+                "It has ended, and so has all that it started. To last, it must not end in `&`"
+                    .into()
+            }
             None => format!("It runs in the background. Its output goes to $TMPDIR/{name}").into(),
         });
         self.all().insert(running.service.task.clone(), running);

@@ -253,6 +253,7 @@ impl Execution {
             .chain(taken.remarks)
             .map(Text::from)
             .collect();
+        report.measured.changes_packages = taken.has_changed_dependencies;
         report.measured.changes_dependencies =
             taken.has_changed_dependencies && kind == CommandKind::Work;
         Ok(ApplierOutcome::Ran(Box::new(report)))

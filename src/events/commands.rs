@@ -115,6 +115,9 @@ pub struct Measurements {
     /// Whether an agent's command, with no package manager, was seen to change a file of an installed package.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub changes_dependencies: bool,
+    /// Whether it was seen to change the installed packages in any way.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub changes_packages: bool,
 }
 
 /// The totals of a test run.

@@ -222,9 +222,9 @@ impl State {
         }
         let is_sent_back = paused_for == Some(Status::Done) && self.run.item().is_some();
         if is_sent_back {
-    self.sent_back = Some(self.head.clone());
-}
-if is_sent_back || paused_for.is_some_and(Status::can_be_reopened) {
+            self.sent_back = Some(self.head.clone());
+        }
+        if is_sent_back || paused_for.is_some_and(Status::can_be_reopened) {
             self.reopen();
         }
         if paused_for.is_some_and(Status::retries_failures) {

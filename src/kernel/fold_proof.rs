@@ -100,6 +100,7 @@ impl State {
     }
 
     pub(super) fn record_command(&mut self, command: &Command, report: &CommandReport) {
+        self.proof.has_own_packages |= report.measured.changes_packages;
         self.proof.has_altered_dependencies |= report.measured.changes_dependencies;
         match &command.trial {
             Some(tree) if command.kind != CommandKind::Work => {

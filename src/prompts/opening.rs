@@ -70,9 +70,12 @@ pub fn opening(
     add("How this project is worked on", &files.guidance);
     if sections.is_full() {
         add("Earlier runs in this project", &sections.memory());
-if !reviews {
-    add("The work that the owner sent back, as it was then", &sections.sent_back()?);
-}
+        if !reviews {
+            add(
+                "The work that the owner sent back, as it was then",
+                &sections.sent_back()?,
+            );
+        }
     }
     if sections.is_full() && (reviews || task.builds()) {
         add("Commit messages", &sections.commit_style(reviews));

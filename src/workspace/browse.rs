@@ -1,6 +1,6 @@
 //! What agents can see of the project: `ACTION: read` and `ACTION: search`.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use globset::GlobBuilder;
 use regex::{Regex, RegexBuilder};
@@ -63,18 +63,37 @@ pub fn read(
 /// Shows a file in the commands' temporary folder, if `written` names one. They see `folder` at
 /// `seen_at`.
 pub fn read_scratch(
-    (folder, seen_at): (&Path, &Path),
+    temp: (&Path, &Path),
     written: &str,
     lines: Option<(u32, u32)>,
 ) -> Option<ApplierOutcome> {
-    let mut prefixes = [Path::new("$TMPDIR"), seen_at].into_iter();
-    let inner = prefixes.find_map(|prefix| Path::new(written).strip_prefix(prefix).ok())?;
-    let mut outcome = read(&folder.canonicalize().ok()?, inner.to_str()?, lines, &[]);
+    let (folder, inner) = in_scratch(temp, written)?;
+    let mut outcome = read(&folder, inner, lines, &[]);
     // It is no version of the project's file of that name.
     if let ApplierOutcome::Saw { file, .. } | ApplierOutcome::Rejected { file, .. } = &mut outcome {
         *file = None;
     }
     Some(outcome)
+}
+
+/// The same for a search.
+pub fn search_scratch(
+    temp: (&Path, &Path),
+    pattern: &str,
+    written: &str,
+) -> Option<ApplierOutcome> {
+    let (folder, inner) = in_scratch(temp, written)?;
+    Some(search(&folder, pattern, Some(inner)))
+}
+
+/// The temporary folder, and what `written` names in it.
+fn in_scratch<'a>(
+    (folder, seen_at): (&Path, &Path),
+    written: &'a str,
+) -> Option<(PathBuf, &'a str)> {
+    let mut prefixes = [Path::new("$TMPDIR"), seen_at].into_iter();
+    let inner = prefixes.find_map(|prefix| Path::new(written).strip_prefix(prefix).ok())?;
+    Some((folder.canonicalize().ok()?, inner.to_str()?))
 }
 
 fn listing(subject: &str, paths: &[RelPath]) -> ApplierOutcome {
@@ -139,6 +158,7 @@ pub fn search(root: &Path, pattern: &str, under: Option<&str>) -> ApplierOutcome
     let Ok(regex) = search_regex(pattern) else {
         return Rejection::new("The pattern is too large. Search for something shorter.").into();
     };
+    let has_no_files = paths.is_empty();
     let mut report = String::new();
     let mut hits = 0;
     for path in paths {
@@ -157,6 +177,7 @@ pub fn search(root: &Path, pattern: &str, under: Option<&str>) -> ApplierOutcome
         }
     }
     let text = match hits {
+        0 if has_no_files => "The search found nothing, since PATH has no files.".to_owned(),
         // Without the pattern, so that one fruitless search after another is no new evidence.
         0 => "The search found nothing.".to_owned(),
         1..=MAX_SEARCH_HITS => format!("The search found:\n{report}"),

@@ -206,8 +206,8 @@ fn packages_that_an_item_installed_serve_its_checks_and_the_items_after_it() {
     project.add_gated("a", &needs("a"), &[]);
     project.add_gated("b", &needs("b"), &["--after", "1"]);
     project.model.script(|call| {
-        let install =
-            "mkdir node_modules/new && echo new > node_modules/new/index.js && echo a > a.txt";
+        // A package manager's work is no alteration of packages, and counts all the same.
+let install = "npm() { :; }; npm install new; mkdir node_modules/new && echo new > node_modules/new/index.js && echo a > a.txt";
         team(call, || {
             run(if call.item == "1" {
                 install

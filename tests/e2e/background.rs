@@ -139,3 +139,20 @@ fn a_link_in_the_scratch_folder_shows_nothing_outside_it() {
     assert!(prompt.contains("2 by 3 pixels. Your model cannot be shown pictures"));
     assert!(prompt.contains("is outside") && !prompt.contains("private words"));
 }
+
+#[test]
+fn a_search_reaches_scratch_files_and_says_if_it_had_none_to_look_in() {
+    let search =
+        |path: &str| format!("ACTION: search\nPATTERN: Traceback\nPATH: {path}\nEND_ACTION\n");
+    let project = Project::empty();
+    let look = run("echo Traceback > $TMPDIR/server.log")
+        + &search("$TMPDIR/server.log")
+        + &search("nowhere");
+    project.model.replies([look, write("a.txt", "a")]);
+    project.clk(&project.one_stage(&[])).exits(0);
+    let prompt = &project.model.calls()[1].prompt;
+    assert!(
+        prompt.contains("server.log:1: Traceback") && prompt.contains("PATH has no files"),
+        "{prompt}"
+    );
+}

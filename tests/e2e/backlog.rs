@@ -100,6 +100,15 @@ fn a_redo_goes_on_from_the_work_and_casts_doubt_on_what_was_built_on_it() {
             .contains("first try")
     );
     project.clk(&["replay", "1", "--verify"]).exits(0);
+    project.shell("cp -a . ../squashed");
+    project
+        .clk(&["-C", "../squashed", "backlog", "accept", "1", "--squash"])
+        .exits(0);
+    assert!(
+        project
+            .git(&["-C", "../squashed", "log", "-1"])
+            .contains("- Say YARROW instead")
+    );
 
     project
         .clk(&["backlog", "redo", "2", "Follow item 1."])

@@ -91,7 +91,11 @@ impl EndState {
         );
 
         let log = project.git(&["log", "--format=%s"]);
-        let mut subjects: Vec<_> = log.lines().map(str::to_owned).collect();
+        // Only whose each commit is, since an earlier release worded its subjects otherwise.
+        let mut subjects: Vec<_> = log
+            .lines()
+            .map(|subject| subject.split(' ').next().unwrap().to_owned())
+            .collect();
         subjects.sort();
         let kept = project.git(&["for-each-ref", "--format=%(subject)", "refs/clk"]);
         Self {

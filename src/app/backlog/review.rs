@@ -22,6 +22,10 @@ use crate::text::printable;
 use crate::workspace::git::Repo;
 use crate::workspace::secrets::Secrets;
 
+/// Follows feedback. With more than a requirement in the words, a builder gets them as a stage.
+const TO_BUILDERS: &str = "\nChange the work so far to meet that. \
+    Where it contradicts an earlier requirement or check, it wins.";
+
 /// The item with its questions, its receipt, its commits' messages and its diff.
 pub fn show(project: &Project, number: ItemNumber) -> Result<StatusView> {
     let ledger = Ledger::open(&project.dir)?;
@@ -38,7 +42,10 @@ pub fn show(project: &Project, number: ItemNumber) -> Result<StatusView> {
         }
     };
     let said = [&item.spec.text].into_iter().chain(&item.words);
-    section("Asked for", said.map(ToString::to_string).collect());
+    section(
+        "Asked for",
+        said.map(|words| words.replace(TO_BUILDERS, "")).collect(),
+    );
     section(
         "It asks",
         view.questions.iter().map(ToString::to_string).collect(),
@@ -64,7 +71,15 @@ pub fn show(project: &Project, number: ItemNumber) -> Result<StatusView> {
             "Try it",
             receipt.how_to_run.iter().map(ToString::to_string).collect(),
         );
-        section("Notes", requirements::notes(receipt));
+        let mut notes = requirements::notes(receipt);
+        if item
+            .report
+            .as_ref()
+            .is_some_and(|report| report.has_own_packages)
+        {
+            notes.push("It has installed packages, which your checkout may lack.".to_owned());
+        }
+        section("Notes", notes);
         section(
             &format!("Commits for {}", view.target),
             work.picks.iter().map(|pick| pick.message.clone()).collect(),
@@ -141,9 +156,7 @@ pub fn as_requirement(feedback: &str) -> String {
         return feedback.to_owned();
     }
     let on_one_line = Vec::from_iter(feedback.split_whitespace()).join(" ");
-    format!(
-        "REQUIREMENT: {on_one_line}\nChange the work so far to meet that. Where it contradicts an earlier requirement or check, it wins."
-    )
+    format!("REQUIREMENT: {on_one_line}{TO_BUILDERS}")
 }
 
 fn not_accepted(backlog: &Backlog, number: ItemNumber) -> Result<&Item> {

@@ -31,8 +31,8 @@ pub fn reserve(owner: &Project) -> Result<Project> {
             "make one, or leave out --worktree",
         )
     };
+    let repo = Repo::existing(owner.dir.owners_root())?.ok_or_else(no_commit)?;
     let runs = WorktreeRuns::of(&owner.dir).ok_or_else(no_commit)?;
-    let repo = Repo::open(owner.dir.owners_root())?;
     let (base, start) = owners_place(owner, &repo)?.ok_or_else(no_commit)?;
     let run = loop {
         let run = RunId::beginning(now(), None);
@@ -238,7 +238,7 @@ fn set_up(project: &Project, config: &Config, settings: &Settings, sandbox: Sand
 
 /// One that holds packages which its item needs stays until the item is closed.
 pub fn remove_if_finished(project: &Project, state: &State) -> Result<()> {
-    let is_needed = state.run.item().is_some() && state.proof.has_altered_dependencies;
+    let is_needed = state.run.item().is_some() && state.proof.has_own_packages;
     match RunWorktree::of(&project.dir)? {
         Some(worktree) if state.is_finished() && state.tasks.is_empty() && !is_needed => {
             worktree.remove()

@@ -40,6 +40,8 @@ pub struct ProofState {
     pub had_native_tools: bool,
     /// Whether an agent's command, with no package manager, has changed an installed package.
     pub has_altered_dependencies: bool,
+    /// Whether the installed packages have changed at all, by a package manager or otherwise.
+    pub has_own_packages: bool,
     /// Why qa's tests could not be committed.
     pub failure_to_add: Option<Text>,
     /// Whether qa has had to write tests again, because the owner changed a file under them.

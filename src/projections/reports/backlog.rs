@@ -29,8 +29,9 @@ pub fn morning(view: &BacklogView) -> String {
             "Next: `clk backlog show {first}` to review, and `clk backlog accept {}` to land.\n",
             headline(&all, 60)
         );
-    } else if view.night.is_empty() && !open.is_empty() {
-        text += "Next: `clk backlog run` works on them.\n";
+    }
+    if view.awaits_night && !view.night.contains("clk backlog run") {
+        text += "Next: `clk backlog run` works on those that can go on.\n";
     }
     text
 }

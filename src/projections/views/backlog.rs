@@ -40,6 +40,8 @@ pub struct BacklogView {
     pub items: Vec<ItemView>,
     /// One line. Empty before the first night.
     pub night: String,
+    /// Whether an item could go on, and only lacks a night at work.
+    pub awaits_night: bool,
     end: Option<NightEnd>,
 }
 
@@ -50,6 +52,7 @@ impl BacklogView {
             .items()
             .iter()
             .map(|item| ItemView::of(backlog, item));
+        let can_go_on = |item| matches!(backlog.stand_of(item), Stand::ToBegin | Stand::ToResume);
         let night = backlog
             .night
             .as_ref()
@@ -57,6 +60,7 @@ impl BacklogView {
         Self {
             items: items.collect(),
             night: night.unwrap_or_default(),
+            awaits_night: !is_at_work && backlog.items().iter().any(can_go_on),
             end: backlog.night.as_ref().and_then(|night| night.end),
         }
     }
@@ -211,7 +215,7 @@ fn note(item: &Item, stand: Stand) -> String {
 
 fn describe(night: &Night, is_at_work: bool) -> String {
     let (state, next) = match night.end {
-        None if is_at_work => ("is at work", ""),
+        None if is_at_work => ("is at work", ", not counting the runs that are live"),
         None => ("has crashed", "; `clk backlog run` goes on"),
         Some(NightEnd::Finished) => ("has finished", ""),
         Some(NightEnd::Interrupted) => (

@@ -29,6 +29,8 @@ pub struct Changelog {
     given: BTreeMap<TaskId, CommitMessage>,
     /// qa's, for the whole change.
     summary: Option<CommitMessage>,
+    /// How many pieces there were when that was written.
+    summarised: usize,
     pub pieces: Vec<Piece>,
     /// Whether an agent has worded the latest piece.
     has_agents_words: bool,
@@ -43,6 +45,7 @@ impl Changelog {
             tracker: TaskTracker::default(),
             given: BTreeMap::new(),
             summary: None,
+            summarised: 0,
             pieces: Vec::new(),
             has_agents_words: false,
             sealed: 0,
@@ -66,7 +69,7 @@ impl Changelog {
                     return;
                 };
                 if *record.purpose() == Purpose::Review {
-                    self.summary = given.or(self.summary.take());
+                    self.summarise(given);
                 } else if record.commits > 0 && record.agent().is_some() {
                     let is_mending = is_mending(record, state);
                     if !is_mending || self.pieces.is_empty() {
@@ -84,13 +87,12 @@ impl Changelog {
 
     /// For all of the work in one commit.
     pub fn summary(&self) -> CommitMessage {
-        if let Some(summary) = &self.summary {
-            return summary.clone();
-        }
-        let mut message = CommitMessage::from_task(&self.asked);
-        if self.pieces.len() > 1 {
-            let parts = self
-                .pieces
+        let mut message = self
+            .summary
+            .clone()
+            .unwrap_or_else(|| CommitMessage::from_task(&self.asked));
+        if self.pieces.len() > self.summarised.max(1) {
+            let parts = self.pieces[self.summarised..]
                 .iter()
                 .map(|piece| format!("\n- {}", piece.message.subject));
             message.body = format!("{}\n{}", message.body, String::from_iter(parts))
@@ -98,6 +100,13 @@ impl Changelog {
                 .to_owned();
         }
         message
+    }
+
+    fn summarise(&mut self, message: Option<CommitMessage>) {
+        if message.is_some() {
+            self.summary = message;
+            self.summarised = self.pieces.len();
+        }
     }
 
     fn add(&mut self, message: CommitMessage, is_mending: bool, state: &State) {
@@ -117,7 +126,7 @@ impl Changelog {
         self.add(CommitMessage::from_task("Add tests"), true, state);
         let is_all = self.pieces.len() == 1 && self.sealed == 0;
         if is_all && self.summary.is_none() && self.has_agents_words {
-            self.summary = Some(self.pieces[0].message.clone());
+            self.summarise(Some(self.pieces[0].message.clone()));
         }
         if is_all {
             self.pieces[0].message = self.summary();

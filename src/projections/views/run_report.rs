@@ -33,7 +33,7 @@ pub fn of(state: &State, sittings: u32) -> RunReport {
         untested_changes: receipt.untested_changes.len(),
         questions: questions(state),
         checks: checks(&receipt),
-        has_own_packages: state.proof.has_altered_dependencies,
+        has_own_packages: state.proof.has_own_packages,
     }
 }
 
