@@ -325,9 +325,7 @@ fn crash_and_resume(project: &Project) {
         "Take two steps and build once",
         project.workflow(chain(2), &[]),
     ));
-    wait_until("the build", || {
-        fs::read(project.root.join("build.txt")).is_ok_and(|built| !built.is_empty())
-    });
+    project.wait_for_file("build.txt");
     running.kill();
     project.put("../go", "");
     project.clk(&["resume"]).exits(0);
