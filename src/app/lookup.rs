@@ -44,12 +44,24 @@ pub fn item_named(project: &Project, name: &str) -> Result<Option<ItemNumber>> {
 
 /// The project's runs, wherever they work, oldest first.
 pub fn all_runs(project: &Project) -> Result<Vec<RunDir>> {
-    let mut runs = ProjectDir::new(project.dir.owners_root()).runs()?;
+    latest_runs(project, usize::MAX)
+}
+
+/// The last `number` of those.
+pub fn latest_runs(project: &Project, number: usize) -> Result<Vec<RunDir>> {
+    let owner = ProjectDir::new(project.dir.owners_root());
+    let mut runs = Vec::from_iter(owner.each_run()?.rev().take(number));
     if let Some(apart) = WorktreeRuns::of(&project.dir) {
-        runs.extend(apart.all()?.filter_map(|dir| dir.worktree_run()));
+        runs.extend(
+            apart
+                .all()?
+                .rev()
+                .take(number)
+                .filter_map(|dir| dir.worktree_run()),
+        );
     }
     runs.sort_by(|one, other| one.id().cmp(other.id()));
-    Ok(runs)
+    Ok(runs.split_off(runs.len().saturating_sub(number)))
 }
 
 fn in_worktree(project: &Project, name: &str) -> Result<Option<ProjectDir>> {

@@ -6,8 +6,9 @@ use anyhow::Result;
 
 use super::ledger::Ledger;
 use super::logs::state_of;
-use super::lookup::all_runs;
+use super::lookup::latest_runs;
 use super::project::Project;
+use crate::events::backlog::MAX_JOBS;
 use crate::events::{ProviderName, Text, Time};
 use crate::kernel::backlog::{Backlog, Fate};
 use crate::projections::views::memo;
@@ -24,24 +25,35 @@ pub struct Memory {
 
 /// A log that cannot be read is passed over, since the new run can do without it.
 pub fn gather(project: &Project, new_run: &RunDir) -> Result<Memory> {
-    let ledger = Ledger::find(&project.dir).unwrap_or(None);
-    let backlog = ledger.map(|ledger| ledger.backlog).unwrap_or_default();
+    // Some of the latest may be live, and have nothing to tell yet.
+    let mut runs = latest_runs(project, REMEMBERED + MAX_JOBS as usize)?;
+    let has_items = runs
+        .iter()
+        .rev()
+        .take(REMEMBERED)
+        .chain([new_run])
+        .any(|run| run.id().item().is_some());
+    let ledger = has_items
+        .then(|| Ledger::find(&project.dir).unwrap_or(None))
+        .flatten();
+    let empty = Backlog::default();
+    let backlog = ledger.as_ref().map_or(&empty, |ledger| &ledger.backlog);
     let item = new_run.id().item().and_then(|number| backlog.item(number));
 
-    let mut runs = all_runs(project)?;
-    runs.retain(|run| run.id() != new_run.id());
     // The runs of the items that it builds on count as the latest.
-    let built_on = Vec::from_iter(
-        item.iter()
-            .flat_map(|item| backlog.before(item))
-            .filter_map(|earlier| earlier.run()),
-    );
-    runs.sort_by_key(|run| built_on.contains(&run.id()));
+    for earlier in item.iter().flat_map(|item| backlog.before(item)) {
+        let own = ledger
+            .as_ref()
+            .zip(earlier.run())
+            .and_then(|(ledger, run)| ledger.runs.project(run).worktree_run());
+        runs.retain(|run| Some(run.id()) != earlier.run());
+        runs.extend(own);
+    }
     let latest = runs.iter().rev().filter_map(|run| {
         Some(format!(
             "{}{}",
             memo_of(project, run)?,
-            fate_of(run, &backlog)
+            fate_of(run, backlog)
         ))
     });
     let mut memos = Vec::from_iter(latest.take(REMEMBERED).map(Text::from));

@@ -8,6 +8,7 @@ use anyhow::{Context, Result};
 use super::observer::{Notice, Observer};
 use crate::config::{Config, Env, Override};
 use crate::error::usage;
+use crate::events::RunId;
 use crate::trace;
 use crate::workspace::git::Repo;
 use crate::workspace::lock::FileLock;
@@ -144,13 +145,15 @@ impl Project {
 
     /// The run that began or was resumed last.
     pub fn last_run(&self) -> Result<Option<RunDir>> {
-        let mut runs = self.dir.runs()?;
-        if runs.is_empty() && self.restore_logs()? {
-            runs = self.dir.runs()?;
+        let mut newest = self.dir.each_run()?.next_back();
+        if newest.is_none() && self.restore_logs()? {
+            newest = self.dir.each_run()?.next_back();
         }
-        let resumed = fs::read_to_string(self.dir.current()).unwrap_or_default();
-        let resumed = runs.iter().find(|run| **run.id() == *resumed);
-        Ok(resumed.or(runs.last()).cloned())
+        let resumed = fs::read_to_string(self.dir.current()).ok();
+        let resumed = resumed
+            .filter(|id| !id.contains('/'))
+            .map(|id| self.dir.run(&RunId::new(id)));
+        Ok(resumed.filter(|run| run.log().is_file()).or(newest))
     }
 
     /// A run that died while its command had deleted `.clk` has left the logs in their backup.

@@ -10,6 +10,9 @@ use super::ids::{CommitId, ItemNumber, ProviderName, RefName, RequirementId, Run
 use super::model::Money;
 use super::text::Text;
 
+/// How many items can run at once.
+pub const MAX_JOBS: u32 = 64;
+
 /// An event as the backlog's log holds it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Entry {

@@ -120,9 +120,14 @@ impl ProjectDir {
 
     /// The runs that have a log, oldest first.
     pub fn runs(&self) -> Result<Vec<RunDir>> {
+        Ok(self.each_run()?.collect())
+    }
+
+    /// The same, looking at each only when it is asked for.
+    pub fn each_run(&self) -> Result<impl DoubleEndedIterator<Item = RunDir>> {
         let names = names_in(&self.path("runs"))?;
         let runs = names.into_iter().map(|name| self.run(&RunId::new(name)));
-        Ok(runs.filter(|run| run.log().is_file()).collect())
+        Ok(runs.filter(|run| run.log().is_file()))
     }
 }
 

@@ -108,7 +108,7 @@ impl<'a> Session<'a> {
             return Ok(only);
         }
         let by_clock = RunId::beginning(now(), None);
-        let id = match dir.runs()?.last() {
+        let id = match dir.each_run()?.next_back() {
             Some(last) if *last.id() >= by_clock => RunId::new(format!("{}0", last.id())),
             _ => by_clock,
         };

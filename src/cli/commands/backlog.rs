@@ -14,7 +14,7 @@ use crate::app::{Notice, Observer, Project};
 use crate::cli::flags::RunFlags;
 use crate::cli::launch;
 use crate::cli::output::{Format, print, print_json, warn};
-use crate::events::backlog::Limits;
+use crate::events::backlog::{Limits, MAX_JOBS};
 use crate::events::{ItemNumber, Money};
 use crate::projections::reports;
 
@@ -106,7 +106,7 @@ enum Action {
 #[derive(clap::Args)]
 pub struct NightArgs {
     /// How many items run at once; 2 unless the night had another number
-    #[arg(long, short, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=64))]
+    #[arg(long, short, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=i64::from(MAX_JOBS)))]
     jobs: Option<u32>,
     /// The most that one item may cost, in US dollars
     #[arg(long, value_name = "USD", value_parser = dollars)]

@@ -144,9 +144,29 @@ impl Repo {
         files::remove(&self.admin_folder(worktree).join("index"))?;
         let repo = worktree.open()?;
         let mut checkout = CheckoutBuilder::new();
+        // Looking up each file's attributes takes longer than writing it.
+        checkout.disable_filters(!repo.may_convert_files(commit)?);
         repo.git
             .checkout_head(Some(checkout.force().recreate_missing(true)))?;
         Ok(repo)
+    }
+
+    /// Whether any attribute or setting could make a file on disk differ from its blob.
+    fn may_convert_files(&self, commit: &CommitId) -> Result<bool> {
+        let config = self.git.config()?;
+        let has_setting = ["core.autocrlf", "core.attributesFile"]
+            .iter()
+            .any(|key| config.get_entry(key).is_ok());
+        let global = git2::Config::find_xdg()
+            .unwrap_or_default()
+            .with_file_name("attributes");
+        let has_file = global.exists() || self.git.commondir().join("info/attributes").exists();
+        let paths = self.paths_at(commit)?;
+        Ok(has_setting
+            || has_file
+            || paths
+                .iter()
+                .any(|path| path.file_name() == ".gitattributes"))
     }
 
     /// Whether the worktree can be worked in as it is. It first mends what a killed run or a
