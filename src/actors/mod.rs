@@ -2,6 +2,7 @@
 
 mod agent;
 mod applier;
+mod checkpoint;
 mod chief;
 mod clock;
 mod committer;
@@ -18,6 +19,7 @@ pub mod projector;
 mod prompter;
 mod repo_handle;
 mod resources;
+mod restoration;
 mod routes;
 mod supervisor;
 mod watchdog;

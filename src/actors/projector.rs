@@ -1,24 +1,22 @@
 //! Keeps the files under `.clk/` what [`Files`] says they are.
 
-use std::collections::{BTreeMap, BTreeSet};
-use std::io::Write;
-use std::path::Path;
+use std::mem;
 use std::time::Duration;
-use std::{fs, io, mem};
 
-use anyhow::{Context as _, Result};
+use anyhow::Result;
 use tokio::task::block_in_place;
 
+use super::checkpoint::Checkpoint;
 use super::edits::Versions;
 use super::mail::Notice;
+use super::restoration::{Editable, Records, Restoration, perform};
 use super::worker::{Context, Worker};
-use crate::events::{Digest, Draft, Envelope, Event, Party};
+use crate::events::{Draft, Envelope, Event, Party};
 use crate::faults;
 use crate::kernel::State;
 use crate::log::store;
-use crate::projections::files::{FileOp, Files, Update};
-use crate::workspace::files;
-use crate::workspace::paths::{ProjectDir, RunDir};
+use crate::projections::files::Files;
+use crate::workspace::paths::ProjectDir;
 
 /// How often the roster and the prompts are read for the owner's edits.
 const EDIT_POLL_INTERVAL: Duration = Duration::from_secs(1);
@@ -83,18 +81,14 @@ impl Projector {
     /// Folds every log of the project, the live one as far as `cx.state`, and mends the files.
     fn catch_up(&mut self, cx: &Context) -> Result<()> {
         let project = &cx.resources.project;
-        let mut restoration = Restoration::new(project);
+        let mut earlier = project.runs()?;
+        earlier.retain(|run| *run.id() != cx.state.run);
         // Earlier runs' records are many, and are checked only if something has happened to them.
-        let records = if are_projections_gone(project) {
-            Records::Restore
+        let mut restoration = if are_projections_gone(project) {
+            Restoration::of_all(project, &earlier)
         } else {
-            Records::Skip
+            Checkpoint::fold(project, &earlier)
         };
-        for run in project.runs()? {
-            if *run.id() != cx.state.run {
-                restoration.add_run(&run, records);
-            }
-        }
         self.versions = Versions::default();
         let mut state = State::default();
         cx.resources.store.read(|envelope| {
@@ -112,10 +106,7 @@ impl Projector {
 /// Brings back every projection of every run. Returns the logs that could not be read to their end.
 pub fn restore(project: &ProjectDir) -> Result<Vec<store::ReadError>> {
     project.create()?;
-    let mut restoration = Restoration::new(project);
-    for run in project.runs()? {
-        restoration.add_run(&run, Records::Restore);
-    }
+    let mut restoration = Restoration::of_all(project, &project.runs()?);
     let damage = mem::take(&mut restoration.damage);
     restoration.finish(Editable::IfMissing)?;
     Ok(damage)
@@ -124,148 +115,4 @@ pub fn restore(project: &ProjectDir) -> Result<Vec<store::ReadError>> {
 /// Every run writes this file, so if it is gone, a command has deleted the projections.
 pub fn are_projections_gone(project: &ProjectDir) -> bool {
     !project.path("logs/session.log").exists()
-}
-
-/// What to do about the files that an event makes once, such as transcripts and backups.
-#[derive(Clone, Copy, PartialEq)]
-enum Records {
-    Restore,
-    Skip,
-}
-
-/// When to write a file that the owner may edit.
-#[derive(Clone, Copy)]
-enum Editable {
-    IfMissing,
-    /// Also where the file is an earlier version, which a crash can leave.
-    IfMissingOrOutdated,
-}
-
-/// Folds logs from their start. A file that changes in the course of them is written once, at the
-/// end.
-struct Restoration<'a> {
-    project: &'a ProjectDir,
-    files: Files,
-    /// What each such file is to hold. `None` if it is to be removed.
-    latest: BTreeMap<String, Option<Vec<u8>>>,
-    /// Every version that the logs have had of each editable file.
-    editable: BTreeMap<String, BTreeSet<Digest>>,
-    damage: Vec<store::ReadError>,
-    /// The first write that failed. A log's reader cannot be told to stop.
-    failure: Option<anyhow::Error>,
-}
-
-impl<'a> Restoration<'a> {
-    fn new(project: &'a ProjectDir) -> Self {
-        Self {
-            project,
-            files: Files::default(),
-            latest: BTreeMap::new(),
-            editable: BTreeMap::new(),
-            damage: Vec::new(),
-            failure: None,
-        }
-    }
-
-    fn add_run(&mut self, run: &RunDir, records: Records) {
-        let mut state = State::default();
-        let read = store::read(&run.log(), |envelope| {
-            state.apply(&envelope);
-            self.add(&envelope, &state, records);
-        });
-        self.damage.extend(read.err());
-    }
-
-    fn add(&mut self, envelope: &Envelope, state: &State, records: Records) {
-        for Update { path, action } in self.files.apply(envelope, state) {
-            let is_record = !path.starts_with("state/") && !path.starts_with("logs/");
-            match action {
-                FileOp::Put(content) if is_record => {
-                    if records == Records::Restore && self.failure.is_none() {
-                        self.failure = put_if_different(self.project, &path, &content).err();
-                    }
-                }
-                FileOp::Put(content) => {
-                    self.latest.insert(path, Some(content.to_vec()));
-                }
-                FileOp::PutEditable(content) => {
-                    let versions = self.editable.entry(path.clone()).or_default();
-                    versions.insert(Digest::of(&*content));
-                    self.latest.insert(path, Some(content.to_vec()));
-                }
-                FileOp::Append(text) => {
-                    let content = self.latest.entry(path).or_default();
-                    content.get_or_insert_default().extend(text.bytes());
-                }
-                FileOp::Remove => {
-                    self.latest.insert(path, None);
-                }
-            }
-        }
-    }
-
-    /// Returns the fold, to go on from.
-    fn finish(self, editable: Editable) -> Result<Files> {
-        if let Some(failure) = self.failure {
-            return Err(failure);
-        }
-        let mut latest: Vec<_> = self.latest.iter().collect();
-        // Scripts wait for done.md, so it is written last.
-        latest.sort_by_key(|(path, content)| path.ends_with("done.md") && content.is_some());
-        for (path, content) in latest {
-            if self.is_the_owners(path, editable) {
-                continue;
-            }
-            match content {
-                Some(content) => put_if_different(self.project, path, content)?,
-                None => perform(self.project, path, &FileOp::Remove)?,
-            }
-        }
-        Ok(self.files)
-    }
-
-    /// Whether the file on disk may hold an edit, and so must stay.
-    fn is_the_owners(&self, path: &str, editable: Editable) -> bool {
-        let Some(versions) = self.editable.get(path) else {
-            return false;
-        };
-        let Ok(found) = fs::read(self.project.path(path)) else {
-            return false;
-        };
-        match editable {
-            Editable::IfMissing => true,
-            Editable::IfMissingOrOutdated => !versions.contains(&Digest::of(found)),
-        }
-    }
-}
-
-fn put_if_different(project: &ProjectDir, path: &str, content: &[u8]) -> Result<()> {
-    let file = project.path(path);
-    if fs::read(&file).is_ok_and(|found| found == content) {
-        // A crash may have cut short a write that would have changed nothing.
-        files::remove(&file.with_file_name(files::TEMPORARY))?;
-        return Ok(());
-    }
-    perform(project, path, &FileOp::Put(content.into()))
-}
-
-/// `path` is under `.clk/`.
-fn perform(project: &ProjectDir, path: &str, action: &FileOp) -> Result<()> {
-    // A log from elsewhere must not write outside `.clk`.
-    if path.split('/').any(|part| matches!(part, ".." | "")) {
-        return Ok(());
-    }
-    let file = project.path(path);
-    let written = match action {
-        FileOp::Put(content) | FileOp::PutEditable(content) => files::replace(&file, content),
-        FileOp::Append(text) => append(&file, text),
-        FileOp::Remove => files::remove(&file),
-    };
-    written.with_context(|| format!("cannot write {}", file.display()))
-}
-
-fn append(file: &Path, text: &str) -> io::Result<()> {
-    files::create_parent(file)?;
-    let mut file = fs::File::options().append(true).create(true).open(file)?;
-    file.write_all(text.as_bytes())
 }

@@ -2,6 +2,8 @@
 
 use std::fs;
 
+use serde_json::json;
+
 use crate::rig::night::{NIGHT, team};
 use crate::rig::*;
 
@@ -170,6 +172,26 @@ fn an_item_that_reaches_its_cap_holds_up_no_other() {
 }
 
 #[test]
+fn a_usage_limit_that_one_item_met_sends_the_next_straight_to_the_fallback() {
+    let project = Project::for_night();
+    let spare = json!({ "type": "openai", "endpoint": project.model.url("/v1"), "model": "spare" });
+    let providers = json!({ "providers": { "spare": spare } });
+    project.put("../home/.config/clk/providers.json", providers.to_string());
+    project.add("1", &[]);
+    project.add("2", &[]);
+    project.model.script(|call| match &*call.model {
+        "spare" => team(call, || write(&format!("{}.txt", call.item), "a") + DONE),
+        _ => USED_UP.to_owned(),
+    });
+    project
+        .night(&["--jobs", "1", "--set", "fallback=spare"])
+        .exits(0);
+    let mut refused = project.model.calls();
+    refused.retain(|call| call.model != "spare");
+    assert_eq!(Vec::from_iter(refused.iter().map(|call| &call.item)), ["1"]);
+}
+
+#[test]
 fn items_are_added_told_and_stopped_while_the_night_runs() {
     let project = Project::for_night();
     project.add("a", &[]);
@@ -286,27 +308,30 @@ fn bad_input_gets_a_clear_error_and_adds_nothing() {
         .says("needs a git repository");
 }
 
-/// The fault hits the night's process and the item's alike, each at its own Nth point.
-#[test]
-fn a_kill_at_any_point_of_the_night_or_of_making_a_worktree_costs_at_most_a_call_each() {
-    let one_item = || {
-        let project = Project::for_night();
-        project.add("a", &[]);
-        project.writes(&[("a.txt", "a")]);
-        project
-    };
-    let counted = one_item();
-    let file = counted.home.join("points");
-    counted
+fn night_of_one_item() -> Project {
+    let project = Project::for_night();
+    project.add("a", &[]);
+    project.writes(&[("a.txt", "a")]);
+    project
+}
+
+/// How many crash points the night's own process passes, and how many its item's.
+fn count_points() -> (usize, usize) {
+    let project = night_of_one_item();
+    let file = project.home.join("points");
+    project
         .clk_with_fault(&format!("count:{}", file.display()), NIGHT)
         .exits(0);
     let points = fs::read_to_string(file).unwrap();
     let (of_night, of_item): (Vec<_>, Vec<_>) =
         points.lines().partition(|point| point.contains("backlog"));
-    // Those in between are an ordinary run's, which the crash test tries.
-    let nths = (1..=of_night.len()).chain(of_item.len() - 3..=of_item.len());
+    (of_night.len(), of_item.len())
+}
+
+/// The fault hits the night's process and the item's alike, each at its own Nth point.
+fn kill_night_at(nths: impl Iterator<Item = usize>) {
     each(nths, |nth| {
-        let project = one_item();
+        let project = night_of_one_item();
         project.clk_with_fault(&format!("kill:{nth}"), NIGHT);
         project.night(&[]).exits(0);
         assert_eq!(
@@ -317,4 +342,18 @@ fn a_kill_at_any_point_of_the_night_or_of_making_a_worktree_costs_at_most_a_call
         project.clk(&["backlog", "accept", "1"]).exits(0);
         assert_eq!(project.worktree_count(), 0);
     });
+}
+
+#[test]
+fn a_kill_at_any_point_of_the_night_or_of_making_a_worktree_costs_at_most_a_call_each() {
+    let (of_night, of_item) = count_points();
+    kill_night_at((1..=of_night).chain(of_item - 3..=of_item));
+}
+
+#[test]
+#[ignore = "takes minutes: cargo test --test e2e -- --ignored every_point"]
+fn a_kill_at_every_point_of_an_items_run_costs_at_most_a_call() {
+    let (_, of_item) = count_points();
+    println!("{of_item} points");
+    kill_night_at(1..=of_item);
 }

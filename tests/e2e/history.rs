@@ -1,6 +1,7 @@
 //! What can be done with a log: replay, fork, undo, gc, and playing it as a provider.
 
 use std::fs;
+use std::path::PathBuf;
 
 use serde_json::{Value, json};
 
@@ -469,4 +470,64 @@ fn an_undone_stage_is_done_again_whatever_becomes_of_the_one_beside_it() {
         assert_eq!(project.status(), "");
         project.assert_log_is_the_truth();
     });
+}
+
+const CHECKPOINT: &str = ".clk/cache/projections.json";
+
+fn another_run(project: &Project) {
+    project.clk(&project.one_stage(&["--new"])).exits(0);
+}
+
+/// A long run and a short one, whose start has saved the fold of the first. Returns the first's log.
+fn with_checkpoint() -> (Project, PathBuf) {
+    let project = Project::with(&[("list.txt", "start\n")]);
+    project
+        .model
+        .script(|call| append("list.txt", &call.stage) + DONE);
+    project.clk(&project.workflow(chain(40), &[])).exits(0);
+    let long_log = project.log();
+    another_run(&project);
+    assert!(project.has(CHECKPOINT));
+    (project, long_log)
+}
+
+#[test]
+fn a_run_begins_without_reading_the_logs_that_a_checkpoint_covers() {
+    let (project, log) = with_checkpoint();
+    let whole = fs::read(&log).unwrap();
+    let written_at = log.metadata().unwrap().modified().unwrap();
+    let replace_unseen = |content: &[u8]| {
+        fs::write(&log, content).unwrap();
+        let file = fs::File::open(&log).unwrap();
+        file.set_modified(written_at).unwrap();
+    };
+    // Were this read, the first run would drop out of the files that span runs.
+    replace_unseen(&vec![0; whole.len()]);
+    another_run(&project);
+    replace_unseen(&whole);
+    project.assert_log_is_the_truth();
+}
+
+#[test]
+fn a_checkpoint_that_is_cut_short_is_passed_over() {
+    let (project, _) = with_checkpoint();
+    project.put(CHECKPOINT, r#"{"runs": 1, "lo"#);
+    another_run(&project);
+    project.assert_log_is_the_truth();
+}
+
+#[test]
+fn a_checkpoint_does_not_bring_a_deleted_run_back() {
+    let (project, _) = with_checkpoint();
+    project.clk(&["gc", "--keep", "1", "--yes"]).exits(0);
+    another_run(&project);
+    project.assert_log_is_the_truth();
+}
+
+#[test]
+fn a_fork_of_a_run_in_the_checkpoint_does_not_tell_its_story_twice() {
+    let (project, log) = with_checkpoint();
+    let run = log.parent().unwrap().file_name().unwrap().to_str().unwrap();
+    project.clk(&["fork", run, "--at", "300"]).exits(0);
+    project.assert_log_is_the_truth();
 }

@@ -4,6 +4,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
+use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::roster::roster_json;
@@ -17,7 +18,7 @@ const BRIEF: &str = "state/prd.json";
 const HARNESS: &str = "harness";
 
 /// The fold that writes those files, across all of a project's runs.
-#[derive(Default)]
+#[derive(Default, Serialize, Deserialize)]
 pub struct Casting {
     /// As casting.log has it, across runs.
     roster: BTreeMap<AgentName, Arc<Role>>,

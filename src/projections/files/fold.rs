@@ -2,6 +2,8 @@
 
 use std::collections::BTreeSet;
 
+use serde::{Deserialize, Serialize};
+
 use super::casting::Casting;
 use super::update::{FileOp, Update};
 use super::{notes, records};
@@ -18,9 +20,13 @@ const DONE: &str = "state/done.md";
 pub const RECEIPT: &str = "state/receipt.json";
 
 /// Says how each event changes the files. One `Files` is fed all of a project's runs, in order.
-#[derive(Default)]
+///
+/// It can be saved between two runs, without the parts that each run begins afresh.
+#[derive(Default, Serialize, Deserialize)]
 pub struct Files {
+    #[serde(skip)]
     tracker: TaskTracker,
+    #[serde(skip)]
     notifications: Notifications,
     casting: Casting,
     runs: BTreeSet<RunId>,

@@ -12,6 +12,8 @@ pub const BLOCKED: &str = "ACTION: blocked\nREASON: out of ideas\nEND_ACTION\n";
 pub const ACCEPT: &str = "VERDICT: accept\n";
 /// A script's way to leave a call unanswered.
 pub const SILENCE: &str = "(silence)";
+/// A script's way to say that the plan's usage limit is reached.
+pub const USED_UP: &str = r#"{"error": "You have reached your usage limit."}"#;
 
 pub fn write(path: &str, content: &str) -> String {
     format!("ACTION: write\nPATH: {path}\nCONTENT:\n{content}\nEND_ACTION\n")
@@ -189,6 +191,9 @@ fn answer(mut request: Request, state: &Mutex<ModelState>) {
     let text = script(&call);
     if text == SILENCE {
         return state.lock().unwrap().unanswered.push(request);
+    }
+    if text == USED_UP {
+        return respond(request, "429 Too Many Requests", USED_UP);
     }
     let chunk = json!({
         "choices": [{ "delta": { "content": text }, "finish_reason": "stop" }],
