@@ -8,8 +8,13 @@ use std::{fs, io};
 use anyhow::{Context, Result};
 
 use super::git::Repo;
-use super::paths::{ProjectDir, RunDir};
+use super::paths::{ProjectDir, RunDir, names_in};
 use super::{files, items};
+use crate::events::RunId;
+
+/// The backup's folder of logs, each named after its run. A folder for each would cost several
+/// times as much, at every start and end. All else lies as it does under `.clk`.
+const LOGS: &str = "run-logs";
 
 /// Stored projects may hold a backup under this name, so it cannot change.
 pub fn backup_folder(repo: &Repo) -> PathBuf {
@@ -43,16 +48,22 @@ pub fn finish(project: &ProjectDir, run: &RunDir) -> Result<()> {
 
 /// Links the logs and the owner's settings. Everything else is a projection.
 pub fn create(project: &ProjectDir, repo: &Repo) -> Result<()> {
-    let state = project.path("");
     let backup = backup_folder(repo);
-    let runs = project.runs()?;
-    let logs = runs.iter().map(RunDir::log);
-    for file in logs.chain(files_under(&project.path("config"))) {
-        match link_if_missing(&file, &state, &backup) {
+    let mut links = Vec::new();
+    for name in names_in(&project.path("runs"))? {
+        let link = backup.join(LOGS).join(&name);
+        links.push((project.run(&RunId::new(name)).log(), link));
+    }
+    for file in files_under(&project.path("config")) {
+        let link = backup.join(file.strip_prefix(project.path(""))?);
+        links.push((file, link));
+    }
+    for (file, link) in links {
+        match link_if_missing(&file, &link) {
             Err(error) if cannot_hold_links(&error) => break,
             // The projector and the owner go on working, and a file may be gone since it was
-            // listed.
-            Err(error) if error.kind() == io::ErrorKind::NotFound => {}
+            // listed. Nor need every name in `runs` be a run's.
+            Err(error) if files::is_absent(&error) => {}
             linked => linked.context("cannot back up the log")?,
         }
     }
@@ -76,7 +87,12 @@ pub fn restore(project: &ProjectDir, repo: &Repo) -> Result<bool> {
     }
     project.create()?;
     for file in files_under(&backup) {
-        link_if_missing(&file, &backup, &project.path("")).context("cannot bring back the log")?;
+        let relative = file.strip_prefix(&backup)?;
+        let original = match relative.strip_prefix(LOGS) {
+            Ok(run) => project.run(&RunId::new(run.display().to_string())).log(),
+            Err(_) => project.path(relative),
+        };
+        link_if_missing(&file, &original).context("cannot bring back the log")?;
     }
     Ok(true)
 }
@@ -100,17 +116,14 @@ fn files_under(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
         .filter(|path| path.is_file() && !path.ends_with(files::TEMPORARY))
 }
 
-/// Gives a file under `from` a second name, at the same place under `to`.
-fn link_if_missing(file: &Path, from: &Path, to: &Path) -> io::Result<()> {
-    let link = to.join(file.strip_prefix(from).map_err(io::Error::other)?);
-    if link.exists() {
-        return Ok(());
+/// Gives a file a second name. Usually the folder is there, so the link is tried first.
+fn link_if_missing(file: &Path, link: &Path) -> io::Result<()> {
+    let mut linked = fs::hard_link(file, link);
+    if matches!(&linked, Err(error) if error.kind() == io::ErrorKind::NotFound) {
+        files::create_parent(link)?;
+        linked = fs::hard_link(file, link);
     }
-    if let Some(folder) = link.parent() {
-        fs::create_dir_all(folder)?;
-    }
-    match fs::hard_link(file, link) {
-        // Another thread was at the same work.
+    match linked {
         Err(error) if error.kind() == io::ErrorKind::AlreadyExists => Ok(()),
         linked => linked,
     }

@@ -341,18 +341,34 @@ fn a_run_without_views_says_what_it_cannot_protect() {
 }
 
 #[test]
-fn the_log_outlasts_the_owners_git_clean() {
+fn the_logs_outlast_the_owners_git_clean() {
     let project = Project::with(&[("a.txt", "one\n")]);
+    project.model.script(|_| write("a.txt", "two") + DONE);
+    project.clk(&project.one_stage(&[])).exits(0);
+    let earlier_log = project.log();
+    project.put(".clk/runs/.DS_Store", "");
     project
         .model
-        .replies([run(&format!("mkdir -p ~/.cache; {WAIT}")) + &write("b.txt", "b") + DONE]);
-    let running = project.start(&project.one_stage(&[]));
+        .script(|_| run(&format!("mkdir -p ~/.cache; {WAIT}")) + &write("b.txt", "b") + DONE);
+    let running = project.start(&project.one_stage(&["--new"]));
     project.wait_for_file("../home/.cache/began");
     project.git(&["clean", "-fdxq"]);
     project.put("../home/.cache/go", "");
     running.wait().exits(0);
     assert!(project.has(".clk/state/done.md"));
+    assert!(earlier_log.exists());
     project.assert_log_is_the_truth();
+}
+
+#[test]
+fn a_backup_as_the_first_release_laid_it_out_brings_the_log_back() {
+    let project = Project::with(&[("a.txt", "one\n")]);
+    project.model.replies([write("b.txt", "b") + DONE]);
+    project.clk(&project.one_stage(&[])).exits(0);
+    project.shell("find .clk -type f ! -name events.redb -delete; mv .clk .git/clk-shelter");
+    project.clk(&["resume"]).exits(0);
+    assert_eq!(project.run_status(), "done");
+    assert!(!project.has(".git/clk-shelter"));
 }
 
 #[test]

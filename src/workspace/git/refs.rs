@@ -20,6 +20,10 @@ pub fn run_branch(run: &RunId) -> RefName {
     RefName::new(format!("{RUN_BRANCHES}{run}"))
 }
 
+pub(super) fn is_run_branch(name: &RefName) -> bool {
+    name.starts_with(RUN_BRANCHES)
+}
+
 impl Repo {
     /// Makes `to` the head. The index goes first: with the branch ahead of it, a commit of the
     /// owner's would take the change back.

@@ -5,7 +5,7 @@ use std::fs;
 use anyhow::{Context, Result};
 use git2::{Repository, RepositoryInitOptions};
 
-use super::refs::run_branch;
+use super::refs::{is_run_branch, run_branch};
 use super::repo::{Repo, commit_id, first_parents, oid};
 use super::stamp::Stamp;
 use super::{generated, stamp};
@@ -108,7 +108,10 @@ fn choose_branch(repo: &Repo, branching: Branching, stamp: &Stamp) -> Result<Opt
     let head = repo.head_commit()?;
     let base = match repo.branch()? {
         Some(current) if current == own => return repo.base_of(&own),
-        Some(_) if branching == Branching::Current || is_all_by_clk(&head) => return Ok(None),
+        Some(_) if branching == Branching::Current => return Ok(None),
+        // An earlier run's branch. That run has asked about the history, which may be long.
+        Some(current) if is_run_branch(&current) && repo.base_of(&current)?.is_some() => current,
+        Some(_) if is_all_by_clk(&head) => return Ok(None),
         Some(current) => current,
         None => RefName::new(commit_id(head.id()).short()),
     };
