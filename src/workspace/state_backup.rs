@@ -21,17 +21,25 @@ pub fn backup_folder(repo: &Repo) -> PathBuf {
     repo.git_folder().join("clk-shelter")
 }
 
+/// Backs up only this run's log, and the settings. Earlier logs may be thousands, so they wait for
+/// [`mend`].
+pub fn begin(project: &ProjectDir, run: &RunDir) -> Result<()> {
+    match Repo::existing(project.root())? {
+        Some(repo) => back_up(project, &repo, vec![run.id().clone()]),
+        None => Ok(()),
+    }
+}
+
 /// Brings a live run's log back if it is gone, and backs it up if it is not yet. Returns whether
 /// there is a repository to hold a backup.
 pub fn mend(project: &ProjectDir, run: &RunDir) -> Result<bool> {
     let Some(repo) = Repo::existing(project.root())? else {
         return Ok(false);
     };
-    if run.log().exists() {
-        create(project, &repo)?;
-    } else {
+    if !run.log().exists() {
         restore(project, &repo)?;
     }
+    create(project, &repo)?;
     Ok(true)
 }
 
@@ -48,11 +56,15 @@ pub fn finish(project: &ProjectDir, run: &RunDir) -> Result<()> {
 
 /// Links the logs and the owner's settings. Everything else is a projection.
 pub fn create(project: &ProjectDir, repo: &Repo) -> Result<()> {
+    let names = names_in(&project.path("runs"))?;
+    back_up(project, repo, names.into_iter().map(RunId::new).collect())
+}
+
+fn back_up(project: &ProjectDir, repo: &Repo, runs: Vec<RunId>) -> Result<()> {
     let backup = backup_folder(repo);
     let mut links = Vec::new();
-    for name in names_in(&project.path("runs"))? {
-        let link = backup.join(LOGS).join(&name);
-        links.push((project.run(&RunId::new(name)).log(), link));
+    for run in runs {
+        links.push((project.run(&run).log(), backup.join(LOGS).join(&*run)));
     }
     for file in files_under(&project.path("config")) {
         let link = backup.join(file.strip_prefix(project.path(""))?);

@@ -346,12 +346,15 @@ fn the_logs_outlast_the_owners_git_clean() {
     project.model.script(|_| write("a.txt", "two") + DONE);
     project.clk(&project.one_stage(&[])).exits(0);
     let earlier_log = project.log();
+    let earlier_folder = earlier_log.parent().unwrap();
+    let earlier_run = earlier_folder.file_name().unwrap().display();
     project.put(".clk/runs/.DS_Store", "");
     project
         .model
         .script(|_| run(&format!("mkdir -p ~/.cache; {WAIT}")) + &write("b.txt", "b") + DONE);
     let running = project.start(&project.one_stage(&["--new"]));
     project.wait_for_file("../home/.cache/began");
+    project.wait_for_file(&format!(".git/clk-shelter/run-logs/{earlier_run}"));
     project.git(&["clean", "-fdxq"]);
     project.put("../home/.cache/go", "");
     running.wait().exits(0);

@@ -273,11 +273,11 @@ fn keep_alive(
     [checkout_lock, run_lock]: [&FileLock; 2],
     ended: mpsc::Receiver<Infallible>,
 ) {
-    let mend = || state_backup::mend(project, run).unwrap_or(false);
-    let mut is_backed_up = mend();
+    let _ = state_backup::begin(project, run);
+    let mut is_backed_up = false;
     while ended.recv_timeout(HEARTBEAT) == Err(RecvTimeoutError::Timeout) {
         if !is_backed_up || !run.log().exists() {
-            is_backed_up = mend();
+            is_backed_up = state_backup::mend(project, run).unwrap_or(false);
         }
         let _ = checkout_lock.renew();
         let _ = run_lock.touch();
