@@ -18,6 +18,7 @@ class Reply:
     text: str = ""
     end: Literal["stop", "cap", "cut", "never"] = "stop"
     tool: tuple[str, Any] | None = None
+    after_s: float = 0
 
 
 @dataclass(frozen=True)
@@ -172,8 +173,7 @@ class Handler(BaseHTTPRequestHandler):
             error = {"type": answer.code, "code": code, "message": answer.message}
             reset = {"resets_at": RESET_S} if answer.code == "usage_limit_reached" else {}
             return self.send(answer.status, "application/json", json.dumps({"error": error | reset}))
-        if answer.end == "never":
-            self.server.closing.wait()
+        self.server.closing.wait(None if answer.end == "never" else answer.after_s)
         events = api(marked(answer, request), serial)
         names = [f"event: {event['type']}\n" if "type" in event else "" for event in events]
         stream = "".join(f"{name}data: {json.dumps(event)}\n\n" for name, event in zip(names, events))

@@ -141,7 +141,8 @@ def tools_lacking(project: Project) -> None:
     """A program whose model keeps calling a tool of its own is ended after a few requests."""
     own = {"claude": "Bash", "codex": "exec_command", "gemini": "web_fetch", "pi": "find"}[project.vendor]
     project.env["CLK_PROVIDER_RETRY_MAX_RETRIES"] = "0"
-    project.mock.script = [*[Reply(tool=(own, {"command": "true"}))] * 30, FINISHED]
+    # With instant replies, a program gets more requests off in the moment that it takes to end it.
+    project.mock.script = [*[Reply(tool=(own, {"command": "true"}), after_s=0.5)] * 30, FINISHED]
     run = project.clk(*project.workflow(), "--max-tokens", "45000")
     assert "kept calling tools" in json.dumps(run.outcomes("call_failed")[:1]), run.output[-800:]
     assert len(project.mock.requests) <= 6 * len(run.outcomes("call_failed")), len(project.mock.requests)
