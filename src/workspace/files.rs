@@ -195,7 +195,7 @@ pub fn is_out_of_space(error: &io::Error) -> bool {
     )
 }
 
-pub fn is_absent(error: &io::Error) -> bool {
+fn is_absent(error: &io::Error) -> bool {
     matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory)
 }
 

@@ -8,7 +8,7 @@ use std::{fs, io};
 use anyhow::{Context, Result};
 
 use super::git::Repo;
-use super::paths::{ProjectDir, RunDir, names_in};
+use super::paths::{ProjectDir, RunDir};
 use super::{files, items};
 use crate::events::RunId;
 
@@ -25,7 +25,7 @@ pub fn backup_folder(repo: &Repo) -> PathBuf {
 /// [`mend`].
 pub fn begin(project: &ProjectDir, run: &RunDir) -> Result<()> {
     match Repo::existing(project.root())? {
-        Some(repo) => back_up(project, &repo, vec![run.id().clone()]),
+        Some(repo) => back_up(project, &repo, vec![run.clone()]),
         None => Ok(()),
     }
 }
@@ -56,15 +56,14 @@ pub fn finish(project: &ProjectDir, run: &RunDir) -> Result<()> {
 
 /// Links the logs and the owner's settings. Everything else is a projection.
 pub fn create(project: &ProjectDir, repo: &Repo) -> Result<()> {
-    let names = names_in(&project.path("runs"))?;
-    back_up(project, repo, names.into_iter().map(RunId::new).collect())
+    back_up(project, repo, project.runs()?)
 }
 
-fn back_up(project: &ProjectDir, repo: &Repo, runs: Vec<RunId>) -> Result<()> {
+fn back_up(project: &ProjectDir, repo: &Repo, runs: Vec<RunDir>) -> Result<()> {
     let backup = backup_folder(repo);
     let mut links = Vec::new();
     for run in runs {
-        links.push((project.run(&run).log(), backup.join(LOGS).join(&*run)));
+        links.push((run.log(), backup.join(LOGS).join(&**run.id())));
     }
     for file in files_under(&project.path("config")) {
         let link = backup.join(file.strip_prefix(project.path(""))?);
@@ -74,8 +73,8 @@ fn back_up(project: &ProjectDir, repo: &Repo, runs: Vec<RunId>) -> Result<()> {
         match link_if_missing(&file, &link) {
             Err(error) if cannot_hold_links(&error) => break,
             // The projector and the owner go on working, and a file may be gone since it was
-            // listed. Nor need every name in `runs` be a run's.
-            Err(error) if files::is_absent(&error) => {}
+            // listed.
+            Err(error) if error.kind() == io::ErrorKind::NotFound => {}
             linked => linked.context("cannot back up the log")?,
         }
     }
