@@ -20,6 +20,7 @@ mod protocol;
 mod text;
 mod trace;
 mod tui;
+mod web;
 mod workspace;
 
 /// Runs the `clk` command with this process's arguments.

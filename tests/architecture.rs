@@ -14,8 +14,9 @@ use std::sync::LazyLock;
 use regex::Regex;
 
 /// A module may import only those after it.
-const LAYERS: [&str; 21] = [
+const LAYERS: [&str; 22] = [
     "cli",
+    "web",
     "tui",
     "app",
     "actors",

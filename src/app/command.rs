@@ -4,6 +4,7 @@ use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
 use super::backlog::{self, BacklogCommand, BacklogReply};
+use super::feedback::Feedback;
 use super::observer::Observer;
 use super::project::Project;
 use super::queries::providers::ProviderList;
@@ -12,9 +13,11 @@ use super::roles::{RolesCommand, Roster};
 use super::runs::steer::Said;
 use super::runs::stop::{StopRequest, Stopped};
 use super::runs::undo::Undone;
-use super::runs::{FinishedRun, RunCommand};
+use super::runs::{FinishedRun, Redone, RunCommand};
+use super::verify::{Verification, verify};
 use super::{idea, queries, roles, runs};
-use crate::events::{Idea, OwnerOutcome, RequestId};
+use crate::config::Override;
+use crate::events::{Idea, OwnerOutcome, RequestId, RunId};
 
 /// A call of one of this module's functions, as data.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -37,6 +40,14 @@ pub enum Command {
     Status(String),
     Providers,
     Backlog(BacklogCommand),
+    /// Has a run that is no item's go on from its work, with the feedback as new requirements.
+    Redo {
+        run: RunId,
+        feedback: Feedback,
+        overrides: Vec<Override>,
+    },
+    /// Of the run with this name.
+    Verify(String),
 }
 
 /// What each [`Command`] returns.
@@ -54,6 +65,7 @@ pub enum Reply {
     Status(StatusView),
     Providers(ProviderList),
     Backlog(BacklogReply),
+    Verified(Verification),
 }
 
 impl Command {
@@ -78,6 +90,15 @@ impl Command {
             Self::Roles(command) => Reply::Roster(roles::execute(project, command, observer)?),
             Self::Status(name) => Reply::Status(queries::status::status(project, &name)?),
             Self::Backlog(command) => Reply::Backlog(backlog::execute(project, command, observer)?),
+            Self::Redo {
+                run,
+                feedback,
+                overrides,
+            } => match runs::redo(project, &run, &feedback, overrides, observer)? {
+                Redone::Told(said) => Reply::Said(said),
+                Redone::Worked(finished) => Reply::Finished(finished),
+            },
+            Self::Verify(name) => Reply::Verified(verify(project, &name, observer)?),
             Self::Providers => Reply::Providers(queries::providers::list(project, observer)?),
         })
     }

@@ -4,13 +4,17 @@ use std::fmt;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use anyhow::Result;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::error::UsageError;
 use crate::trace;
 
+/// The exit code of an error that is the owner's to mend.
+const USAGE: u8 = 2;
+
 /// An error as plain data, so that it can come back from another process.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct CommandError {
     /// With all its causes.
     pub message: String,
@@ -19,13 +23,24 @@ pub struct CommandError {
     pub exit_code: u8,
 }
 
+impl CommandError {
+    pub fn is_usage(&self) -> bool {
+        self.exit_code == USAGE
+    }
+}
+
+impl std::error::Error for CommandError {}
+
 impl From<&anyhow::Error> for CommandError {
     fn from(error: &anyhow::Error) -> Self {
+        if let Some(from_another_process) = error.downcast_ref::<Self>() {
+            return from_another_process.clone();
+        }
         let usage = error.downcast_ref::<UsageError>();
         Self {
             message: format!("{error:#}"),
             hint: usage.map(|usage| usage.hint.clone()),
-            exit_code: if usage.is_some() { 2 } else { 1 },
+            exit_code: if usage.is_some() { USAGE } else { 1 },
         }
     }
 }

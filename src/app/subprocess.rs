@@ -46,7 +46,8 @@ impl Role {
 #[serde(rename_all = "snake_case")]
 enum Report<T> {
     Notice(Notice),
-    UnderWay,
+    /// `None` for a night.
+    UnderWay(Option<RunId>),
     Ended(Box<Result<T, CommandError>>),
 }
 
@@ -56,6 +57,7 @@ pub struct Subprocess<T> {
     reports: mpsc::Receiver<Report<T>>,
     notices: Vec<Notice>,
     is_under_way: bool,
+    run: Option<RunId>,
     was_killed: bool,
 }
 
@@ -88,6 +90,7 @@ impl<T: DeserializeOwned + Send + 'static> Subprocess<T> {
             reports,
             notices: Vec::new(),
             is_under_way: false,
+            run: None,
             was_killed: false,
         })
     }
@@ -95,21 +98,56 @@ impl<T: DeserializeOwned + Send + 'static> Subprocess<T> {
     /// Takes in what the child has reported, without waiting. Returns its result once it has ended.
     pub fn poll(&mut self) -> Result<Option<Result<T, CommandError>>> {
         loop {
-            match self.reports.try_recv() {
-                Ok(Report::Notice(notice)) if notice.is_routine() => {}
-                Ok(Report::Notice(notice)) => self.notices.push(notice),
-                Ok(Report::UnderWay) => self.is_under_way = true,
-                Ok(Report::Ended(result)) => {
-                    self.child.wait()?;
-                    return Ok(Some(*result));
-                }
+            let report = match self.reports.try_recv() {
                 Err(TryRecvError::Empty) => return Ok(None),
-                Err(TryRecvError::Disconnected) => {
-                    self.was_killed = true;
-                    return Ok(Some(Err(killed(self.child.wait()?))));
-                }
+                report => report.ok(),
+            };
+            if let Some(result) = self.take_in(report)? {
+                return Ok(Some(result));
             }
         }
+    }
+
+    /// Waits until its work is under way. Returns its result if it ends without getting that far.
+    pub fn await_start(&mut self) -> Result<Option<Result<T, CommandError>>> {
+        while !self.is_under_way {
+            if let Some(result) = self.take_in(self.reports.recv().ok())? {
+                return Ok(Some(result));
+            }
+        }
+        Ok(None)
+    }
+
+    /// Lets it go on unheard, and keeps it from becoming a zombie.
+    pub fn detach(self) {
+        let mut child = self.child;
+        thread::spawn(move || child.wait());
+    }
+
+    /// No report means that the child has closed its output.
+    fn take_in(&mut self, report: Option<Report<T>>) -> Result<Option<Result<T, CommandError>>> {
+        match report {
+            Some(Report::Notice(notice)) if notice.is_routine() => {}
+            Some(Report::Notice(notice)) => self.notices.push(notice),
+            Some(Report::UnderWay(run)) => {
+                self.is_under_way = true;
+                self.run = run;
+            }
+            Some(Report::Ended(result)) => {
+                self.child.wait()?;
+                return Ok(Some(*result));
+            }
+            None => {
+                self.was_killed = true;
+                return Ok(Some(Err(killed(self.child.wait()?))));
+            }
+        }
+        Ok(None)
+    }
+
+    /// The run that is under way, if that is its work.
+    pub fn run(&self) -> Option<&RunId> {
+        self.run.as_ref()
     }
 
     /// Whether its work had passed every check by the last [`Self::poll`].
@@ -208,11 +246,11 @@ impl Observer for Parent {
         send::<()>(&Report::Notice(notice));
     }
 
-    fn under_way(&mut self, _: &State, _: Controls) {
-        self.night_under_way();
+    fn under_way(&mut self, state: &State, _: Controls) {
+        send::<()>(&Report::UnderWay(Some(state.run.clone())));
     }
 
     fn night_under_way(&mut self) {
-        send::<()>(&Report::UnderWay);
+        send::<()>(&Report::UnderWay(None));
     }
 }

@@ -14,6 +14,7 @@ mod protection;
 mod remote;
 pub mod results;
 mod scratch;
+mod screenshots;
 mod startup;
 pub mod test_command;
 pub mod test_counts;

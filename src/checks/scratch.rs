@@ -7,6 +7,7 @@ use tokio::task::block_in_place;
 use tokio_util::sync::CancellationToken;
 
 use super::results::{self, Reports};
+use super::screenshots::Album;
 use super::test_counts;
 use crate::events::{
     Command, CommandKind, CommandReport, Measurements, RepoBaseline, Text, TrialTree,
@@ -73,10 +74,12 @@ impl Scratch<'_> {
         };
         let mut runner = block_in_place(|| self.prepare(&export))?;
         let mut reports = Reports::ask_for(&mut runner, &command.line, &self.copy, junit)?;
+        let album = Album::open(&self.copy);
         let mut read_line = |line: &str| reports.read_line(line);
         let matcher = Matcher::new(test_counts::patterns()).with_reader(&mut read_line);
         let end = runner.run(key, command, matcher, cancel).await;
         let results = block_in_place(|| reports.finish());
+        let screenshots = block_in_place(|| album.new_pictures());
         self.remove_replaced(tree)?;
         let CommandEnd::Finished(output) = end? else {
             return Ok(None);
@@ -95,6 +98,7 @@ impl Scratch<'_> {
         Ok(Some(CommandReport {
             remarks: Vec::from_iter((command.kind == CommandKind::Work).then(|| NOT_KEPT.into())),
             measured,
+            screenshots,
             ..CommandReport::new(output.exit, output.text)
         }))
     }

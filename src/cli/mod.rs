@@ -19,7 +19,7 @@ use clap::{CommandFactory, Parser, Subcommand};
 use self::commands::{
     approve, attach, backlog, completions, configure, doctor, experiments, fork, gc, idea, init,
     kickoff, loops, plan, providers, replay, resume, roles, run, runs, say, setup, status, stop,
-    tui, undo, verify,
+    tui, undo, verify, web,
 };
 use crate::app::{Project, catching_panics};
 use crate::error::usage;
@@ -55,6 +55,7 @@ enum Command {
     Kickoff(kickoff::Args),
     Resume(resume::Args),
     Tui(tui::Args),
+    Web(web::Args),
     Attach(attach::Args),
     Stop(stop::Args),
     Say(say::Args),
@@ -126,6 +127,7 @@ fn dispatch(project: &Project, command: Command) -> Result<ExitCode> {
         Command::Backlog(args) => backlog::run(project, args),
         Command::Kickoff(args) => kickoff::run(project, args, slash::parse),
         Command::Tui(args) => done(tui::run(project, args, slash::parse)),
+        Command::Web(args) => done(web::run(project, args)),
         Command::Attach(args) => attach::run(project, args, slash::parse),
         Command::Stop(args) => done(stop::run(project, args)),
         Command::Say(args) => done(say::run(project, args)),

@@ -1,9 +1,10 @@
 //! What the checks and the suite say of one commit.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use strum::IntoStaticStr;
 
-use super::commands::{Exit, TestCounts};
+use super::commands::{Exit, Screenshot, TestCounts};
 use super::digest::Digest;
 use super::ids::{CommitId, RelPath, RequirementId, TreeId};
 use super::requirements::Check;
@@ -38,7 +39,7 @@ impl Assessment {
 }
 
 /// How strong the evidence for a requirement is. docs/proof.md defines each.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, IntoStaticStr)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, IntoStaticStr, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
 pub enum ProofStatus {
@@ -97,10 +98,12 @@ pub struct CheckResult {
 }
 
 /// How a command ended, with the ends of what it printed.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct RunResult {
     pub exit: Exit,
     pub output: Text,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub screenshots: Vec<Screenshot>,
 }
 
 /// The gate's results on the commit, against those on the base.
@@ -122,14 +125,14 @@ pub struct SuiteResult {
 }
 
 /// A test that stands against the work.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Regression {
     pub test: Text,
     pub kind: RegressionKind,
 }
 
 /// What has become of the test in a [`Regression`].
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum RegressionKind {
     Fails,
@@ -160,7 +163,7 @@ pub enum HunkFate {
 }
 
 /// A stretch of changed lines, by its place in the new file.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Hunk {
     pub path: RelPath,
     /// Counted from 1.

@@ -2,6 +2,7 @@
 
 use std::ops::Add;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::assessment::ProofStatus;
@@ -49,6 +50,12 @@ pub enum ItemEvent {
     },
     /// The run's process is gone, and this is what its log says.
     Reported(Box<RunReport>),
+    /// It takes its turn just before that item, or else last.
+    Moved {
+        before: Option<ItemNumber>,
+    },
+    /// The owner wants the night that is at work to take it next, even if it was stopped.
+    CalledUp,
     /// The owner has answered, or said something that the run has yet to hear.
     Told(Text),
     /// The owner wants more done, perhaps with other settings.
@@ -121,10 +128,12 @@ pub struct NightRules {
     pub item_cap: Limits,
     /// The run flags for all its items.
     pub flags: Vec<(Text, Text)>,
+    /// If there are any, it works only on these, and on those that they come after.
+    pub only: Vec<ItemNumber>,
 }
 
 /// Why a night's process has ended. After any end but the first, the night can go on.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum NightEnd {
     /// Nothing can go on without the owner.
@@ -133,6 +142,8 @@ pub enum NightEnd {
     Interrupted,
     BudgetSpent,
     Stopped,
+    /// It was for some items only, and others could go on.
+    PartFinished,
 }
 
 /// What a budget counts, beside time.
@@ -235,10 +246,20 @@ pub struct RunReport {
     pub checks: Vec<Text>,
     /// Whether it has installed packages, which the owner's checkout may lack.
     pub has_own_packages: bool,
+    /// How `head` differs from `base`.
+    pub size: Option<DiffSize>,
+}
+
+/// How much a diff changes. `added` and `removed` count lines.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct DiffSize {
+    pub files: usize,
+    pub added: usize,
+    pub removed: usize,
 }
 
 /// How a requirement stood when the work was last assessed.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct RequirementStatus {
     pub id: RequirementId,
     pub text: Text,
@@ -256,7 +277,7 @@ pub enum Acceptance {
 }
 
 /// A pull request, or GitLab's merge request.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct PullRequest {
     pub number: u64,
     pub url: Text,

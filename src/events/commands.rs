@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::digest::Digest;
@@ -9,6 +10,7 @@ use super::files::{Change, Snapshot};
 use super::ids::RelPath;
 use super::side::SideChanges;
 use super::text::Text;
+use super::tools::Image;
 use super::trials::{TestResults, TrialTree};
 
 /// A line for the shell. It runs at least once: one that a crash cuts off runs again.
@@ -57,6 +59,16 @@ pub struct CommandReport {
     /// Whether its changes were made in a view of its own, and so are yet to be applied.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub is_in_view: bool,
+    /// Only a trial's are collected.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub screenshots: Vec<Screenshot>,
+}
+
+/// A picture that a command wrote, and where.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Screenshot {
+    pub path: RelPath,
+    pub image: Image,
 }
 
 impl CommandReport {
@@ -70,6 +82,7 @@ impl CommandReport {
             measured: Measurements::default(),
             side: SideChanges::default(),
             is_in_view: false,
+            screenshots: Vec::new(),
         }
     }
 
@@ -121,7 +134,7 @@ pub struct Measurements {
 }
 
 /// The totals of a test run.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct TestCounts {
     pub passed: u32,
     /// Tests that ended in an error count as failed.
@@ -142,7 +155,7 @@ pub enum MetricReading {
 }
 
 /// How a command ended.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Exit {
     /// 128 plus the signal, if one ended it.

@@ -4,6 +4,7 @@ use std::fmt;
 use std::ops::Deref;
 use std::str::FromStr;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::text::Text;
@@ -11,7 +12,8 @@ use super::text::Text;
 macro_rules! names {
     ($($(#[$doc:meta])* $name:ident),* $(,)?) => {$(
         $(#[$doc])*
-        #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+        #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+        #[schemars(inline)]
         #[serde(transparent)]
         pub struct $name(Text);
 
@@ -112,7 +114,9 @@ impl RunId {
 }
 
 /// An item's place in the backlog, counted from 1. The owner knows it as the item's id.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
+)]
 pub struct ItemNumber(pub u32);
 
 impl FromStr for ItemNumber {
@@ -155,7 +159,9 @@ impl RelPath {
 }
 
 /// An event's place in its log, counted from 1.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
+)]
 pub struct Seq(pub u64);
 
 impl Seq {
@@ -171,7 +177,9 @@ impl fmt::Display for Seq {
 }
 
 /// Milliseconds since the Unix epoch.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
+)]
 pub struct Time(pub u64);
 
 impl Time {
@@ -229,7 +237,7 @@ impl fmt::Display for RulesVersion {
 }
 
 /// One attempt at a stage, or at one of the harness's own steps such as `cast` or `gate`.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
 pub struct TaskId {
     pub stage: StageId,
     pub attempt: u32,
@@ -263,7 +271,7 @@ impl fmt::Display for Candidate {
 pub struct ExchangeId(pub TaskId);
 
 /// Names a request. It is the same however often the run is interrupted.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
 pub struct RequestId {
     pub task: TaskId,
     pub turn: u32,

@@ -1,5 +1,6 @@
 //! What was asked for, and the checks that are pinned to prove it.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use strum::IntoStaticStr;
 
@@ -11,7 +12,7 @@ use super::text::Text;
 pub const MAX_REQUIREMENTS: usize = 200;
 
 /// One thing that was asked for. No agent can reword or withdraw it.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Requirement {
     pub id: RequirementId,
     pub text: Text,
@@ -19,7 +20,7 @@ pub struct Requirement {
 }
 
 /// Who put a requirement on the list.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, IntoStaticStr)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, IntoStaticStr, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
 pub enum RequirementSource {
@@ -53,7 +54,7 @@ impl Check {
 }
 
 /// Who chose a check. It is never a builder.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, IntoStaticStr)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, IntoStaticStr, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
 pub enum CheckAuthor {

@@ -2,6 +2,7 @@
 //!
 //! Endpoints and keys are not among them: those belong to the machine, not to the run.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::ids::ProviderName;
@@ -145,6 +146,7 @@ sections! {
     }
 
     /// What a run may spend, across all agents, retries and resumes.
+    #[derive(JsonSchema)]
     Budget {
         max_tokens: Option<u64> = None,
         /// In US dollars.
@@ -256,7 +258,7 @@ impl ForgeKind {
 }
 
 /// What a build must show.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum ProofMode {
     /// Evidence for each thing that was asked for, and no regression.

@@ -1,9 +1,11 @@
 //! The texts and files in events. They are cheap to clone, and the log holds large ones once.
 
+use std::borrow::Cow;
 use std::fmt;
 use std::ops::Deref;
 use std::sync::Arc;
 
+use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::de::value::{MapAccessDeserializer, SeqAccessDeserializer};
 use serde::de::{self, MapAccess, SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
@@ -14,7 +16,8 @@ use super::blobs::{self, StoredBlob};
 pub const REDACTION_MARK: &str = "[clk:redacted]";
 
 /// Any text in an event. Secrets are taken out of it on its way into the log.
-#[derive(Clone, Default, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Default, PartialEq, Eq, PartialOrd, Ord, JsonSchema)]
+#[schemars(inline, description = "")]
 pub struct Text(Arc<str>);
 
 impl Deref for Text {
@@ -124,6 +127,16 @@ impl Serialize for Bytes {
             Ok(text) if serializer.is_human_readable() => serializer.serialize_str(text),
             _ => serializer.serialize_bytes(self),
         }
+    }
+}
+
+impl JsonSchema for Bytes {
+    fn schema_name() -> Cow<'static, str> {
+        "Bytes".into()
+    }
+
+    fn json_schema(_: &mut SchemaGenerator) -> Schema {
+        json_schema!({ "type": ["string", "array"], "items": { "type": "integer" } })
     }
 }
 

@@ -1,5 +1,6 @@
 //! What passes between clk and a model that calls tools, beside text.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::text::{Bytes, Text};
@@ -56,7 +57,7 @@ pub struct ToolResult {
 }
 
 /// A picture that an agent has read.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Image {
     pub media_type: Text,
     /// In Base64. As a [`Text`], it could be spoilt by redaction.

@@ -27,4 +27,4 @@ pub use run::{
 pub use task::reply_plan::steps_of_blocks;
 pub use task::{Note, OpenRequest, Powers, Task, Turn};
 pub use undo::UndoHistory;
-pub use work::{RULES, open_questions, shortfall};
+pub use work::{METRIC_BASELINE, RULES, open_questions, shortfall};

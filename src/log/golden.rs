@@ -213,6 +213,7 @@ fn samples() -> Vec<(&'static str, Event)> {
     .chain(proof_samples())
     .chain(side_samples())
     .chain(tool_samples())
+    .chain([screenshot_sample()])
     .collect()
 }
 
@@ -239,6 +240,7 @@ fn assessment() -> Assessment {
     let run = RunResult {
         exit: Exit::Code(1),
         output: "o".into(),
+        screenshots: Vec::new(),
     };
     let tried = CheckResult {
         check: check(),
@@ -622,6 +624,22 @@ fn tool_samples() -> Vec<(&'static str, Event)> {
             Event::StepsPlanned { task: task(), plan },
         ),
     ]
+}
+
+fn screenshot_sample() -> (&'static str, Event) {
+    let image = Image {
+        media_type: "image/png".into(),
+        data: b"AAAA".as_slice().into(),
+    };
+    let path = RelPath::new("p");
+    let report = CommandReport {
+        screenshots: vec![Screenshot { path, image }],
+        ..CommandReport::new(Exit::Code(0), "")
+    };
+    (
+        "completed/screenshots",
+        completed(ApplierOutcome::Ran(Box::new(report))),
+    )
 }
 
 /// The envelope holds a party by its position, so the samples go through all of them.

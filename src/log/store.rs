@@ -193,6 +193,37 @@ pub fn read_after(path: &Path, seen: Seq, visit: impl FnMut(Envelope)) -> Result
     scan(path, &db, seen, visit)
 }
 
+/// One event, without reading the others. `None` if the log has no such event.
+pub fn read_one(path: &Path, seq: Seq) -> Result<Option<Envelope>, ReadError> {
+    let broken = |reason| damaged(path, Seq(0), reason);
+    let db = without_panic(|| Ok(when_free(|| open_for_reading(path))?)).map_err(broken)?;
+    if format_of(path, &db)? == v1::FORMAT_VERSION {
+        // Its converter needs all that came before an event.
+        let mut found = None;
+        let scanned = scan(path, &db, Seq(0), |envelope| {
+            if envelope.seq == seq {
+                found = Some(envelope);
+            }
+        });
+        return if found.is_some() {
+            Ok(found)
+        } else {
+            scanned.map(|()| None)
+        };
+    }
+    let read = || {
+        let transaction = db.begin_read()?;
+        let events = transaction.open_table(EVENTS)?;
+        let Some(record) = events.get(seq.0)? else {
+            return Ok(None);
+        };
+        let bytes = tables::strip_checksum(record.value())?;
+        let blob_reader = Rc::new(BlobReader::new(&transaction)?);
+        blobs::with_lookup(blob_reader, || codec::decode(bytes)).map(Some)
+    };
+    without_panic(read).map_err(|reason| broken(reason.context(format!("event {seq}"))))
+}
+
 pub(super) fn open_for_reading(path: &Path) -> Result<ReadOnlyDatabase, DatabaseError> {
     match builder().open_read_only(path) {
         // After a crash, a writer must open the file once before a reader can.

@@ -1,7 +1,7 @@
 //! Everything that a person or a program reads about a run, as folds over its log.
 //!
 //! [`views`] are plain data that any front end can show, [`reports`] are texts for a terminal,
-//! [`html`] is the web page, and [`files`] are those under `.clk/`.
+//! [`html`] has what the web pages are made of, and [`files`] are those under `.clk/`.
 //!
 //! Nothing here touches a file or a clock, so one log always gives the same bytes. Wherever a fold
 //! takes an envelope and a state, the state is the one just after
@@ -14,6 +14,7 @@ pub mod reports;
 #[cfg(test)]
 mod tests;
 mod tracker;
+mod unified;
 pub mod verify;
 pub mod views;
-mod words;
+pub mod words;

@@ -13,6 +13,7 @@ use super::view::Palette;
 use super::view::board::{self, BoardState};
 use crate::app::background::BackgroundCommand;
 use crate::app::backlog::{self, AcceptRequest, AddRequest, BacklogCommand, NewItems};
+use crate::app::feedback::Feedback;
 use crate::app::lookup::locate;
 use crate::app::queries::status;
 use crate::app::{Command, CommandError, Project, Reply};
@@ -187,7 +188,7 @@ impl<'a> Board<'a> {
             }),
             (_, Some((item, ItemStatus::Ready))) => BacklogCommand::Redo {
                 item,
-                feedback: typed.to_owned(),
+                feedback: Feedback::in_words(typed),
                 overrides: Vec::new(),
             },
             (_, Some((item, _))) => BacklogCommand::Say {

@@ -370,6 +370,7 @@ fn show_result(title: &str, warnings: &str, result: CommandResult, ui: &mut UiSt
         Ok(Reply::IdeaSaved) => "Saved. /cast plans it, and /run builds it.".to_owned(),
         Ok(Reply::Finished(finished)) => finished.refusal().unwrap_or_default(),
         Ok(Reply::Undone(undone)) => undone.to_string(),
+        Ok(Reply::Verified(verification)) => verification.to_string(),
         Ok(Reply::Roster(roster)) => roster.to_string(),
         Ok(Reply::Status(status)) => status.to_string(),
         Ok(Reply::Providers(providers)) => providers.to_string(),

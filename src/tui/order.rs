@@ -183,5 +183,7 @@ pub fn name_of(command: &Command) -> &'static str {
         Command::Status(_) => "status",
         Command::Providers => "providers",
         Command::Backlog(_) => "backlog",
+        Command::Redo { .. } => "redo",
+        Command::Verify(_) => "verify",
     }
 }

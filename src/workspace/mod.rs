@@ -14,7 +14,7 @@ pub mod items;
 pub mod lock;
 pub mod merge;
 pub mod paths;
-mod picture;
+pub mod picture;
 mod rejection;
 mod resolve;
 pub mod run_worktree;

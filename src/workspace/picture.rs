@@ -1,4 +1,4 @@
-//! A picture as an agent is shown it.
+//! A picture as the log holds it, and as an agent is shown it.
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use imagesize::ImageType;
@@ -10,8 +10,8 @@ use crate::events::{ApplierOutcome, Image};
 const MAX_BYTES: usize = 3_750_000;
 const MAX_PIXELS: usize = 8000;
 
-/// `None` if the content is not a picture of a kind that models take.
-pub(super) fn show(name: &str, content: &[u8]) -> Option<ApplierOutcome> {
+/// `None` if the content is not a picture of a kind that models and browsers take.
+pub fn encode(content: &[u8]) -> Option<Image> {
     let media_type = match imagesize::image_type(content).ok()? {
         ImageType::Png => "image/png",
         ImageType::Jpeg => "image/jpeg",
@@ -19,6 +19,14 @@ pub(super) fn show(name: &str, content: &[u8]) -> Option<ApplierOutcome> {
         ImageType::Webp => "image/webp",
         _ => return None,
     };
+    Some(Image {
+        media_type: media_type.into(),
+        data: BASE64_STANDARD.encode(content).into_bytes().into(),
+    })
+}
+
+pub(super) fn show(name: &str, content: &[u8]) -> Option<ApplierOutcome> {
+    let image = encode(content)?;
     let size = imagesize::blob_size(content).ok()?;
     let text = format!(
         "{name} is a picture of {} by {} pixels.",
@@ -33,10 +41,6 @@ pub(super) fn show(name: &str, content: &[u8]) -> Option<ApplierOutcome> {
             .into(),
         );
     }
-    let image = Image {
-        media_type: media_type.into(),
-        data: BASE64_STANDARD.encode(content).into_bytes().into(),
-    };
     Some(ApplierOutcome::SawImage {
         text: text.into(),
         image,

@@ -65,10 +65,17 @@ impl WorktreeRuns {
         }
     }
 
+    /// The ids that have been taken, oldest first.
+    pub fn ids(&self) -> Result<Vec<RunId>> {
+        Ok(names_in(&self.folder)?
+            .into_iter()
+            .map(RunId::new)
+            .collect())
+    }
+
     /// Those that have a log, oldest first.
     pub fn all(&self) -> Result<impl DoubleEndedIterator<Item = ProjectDir>> {
-        let names = names_in(&self.folder)?.into_iter();
-        let projects = names.map(|name| self.project(&RunId::new(name)));
+        let projects = self.ids()?.into_iter().map(|run| self.project(&run));
         Ok(projects.filter(|project| {
             project
                 .worktree_run()

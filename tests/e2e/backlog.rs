@@ -357,3 +357,43 @@ fn a_kill_at_every_point_of_an_items_run_costs_at_most_a_call() {
     println!("{of_item} points");
     kill_night_at(1..=of_item);
 }
+
+#[test]
+fn items_take_their_turns_as_they_are_moved_or_named_and_the_budget_stays() {
+    let project = Project::for_night();
+    for name in ["a", "b", "c"] {
+        project.add(name, &[]);
+    }
+    project.add("d", &["--after", "3"]);
+    project.add("e", &[]);
+    project.writes(&[
+        ("a.txt", "x"),
+        ("b.txt", "x"),
+        ("c.txt", "x"),
+        ("d.txt", "x"),
+        ("e.txt", "x"),
+    ]);
+    project.clk(&["backlog", "move", "1", "--last"]).exits(0);
+    project
+        .clk(&["backlog", "move", "5", "--before", "2"])
+        .exits(0);
+    project
+        .clk(&["backlog", "move", "9"])
+        .exits(2)
+        .says("no item 9");
+    project.night(&["9"]).exits(2).says("no item 9");
+
+    project
+        .night(&["4", "--jobs", "1", "--max-tokens", "900000"])
+        .exits(0)
+        .says("goes on with the others");
+    assert_eq!(project.standing(), "waiting waiting ready ready waiting");
+    project.night(&[]).exits(0).says("budget: 900,000 tokens");
+    let mut order = Vec::from_iter(project.model.calls().into_iter().map(|call| call.item));
+    order.dedup();
+    assert_eq!(order, ["3", "4", "5", "2", "1"]);
+    assert_eq!(
+        project.items()[0]["size"],
+        json!({ "files": 1, "added": 1, "removed": 0 })
+    );
+}

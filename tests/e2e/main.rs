@@ -39,4 +39,5 @@ mod story;
 mod toolchains;
 mod tools;
 mod watchdog;
+mod web;
 mod worktrees;

@@ -15,6 +15,7 @@ use crate::events::backlog::{Amount, ItemEvent, RunReport};
 use crate::events::{Event, ItemNumber, Text};
 use crate::kernel::backlog::Item;
 use crate::projections::views::run_report;
+use crate::workspace::git::Repo;
 
 /// The processes that a night has started and not yet heard the end of. Dropping it ends them.
 pub struct Crew<'a> {
@@ -92,7 +93,7 @@ impl<'a> Crew<'a> {
             {
                 continue;
             }
-            let report = report_on(ledger, &item, error);
+            let report = report_on(self.project, ledger, &item, error);
             ledger.log_of(item.number, ItemEvent::Reported(Box::new(report)))?;
             reported.push(item.number);
         }
@@ -100,7 +101,7 @@ impl<'a> Crew<'a> {
     }
 }
 
-fn report_on(ledger: &Ledger, item: &Item, error: Option<Text>) -> RunReport {
+fn report_on(project: &Project, ledger: &Ledger, item: &Item, error: Option<Text>) -> RunReport {
     let Some(run) = run_of(ledger, item) else {
         return RunReport {
             error,
@@ -116,6 +117,10 @@ fn report_on(ledger: &Ledger, item: &Item, error: Option<Text>) -> RunReport {
     });
     let mut report = run_report::of(&folded.state, sittings);
     report.error = error;
+    let repo = Repo::open(project.root());
+    report.size = repo
+        .and_then(|repo| repo.size_between(&report.base, &report.head))
+        .ok();
     if let Some(damage) = folded.damage {
         // What cannot be read may have been spent.
         let grant = item.grant.unwrap_or_default();

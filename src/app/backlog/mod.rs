@@ -7,6 +7,7 @@ mod flags;
 mod merged_tree;
 mod night;
 mod publish;
+mod queue;
 mod review;
 mod stint;
 mod watch;
@@ -18,9 +19,11 @@ use serde::{Deserialize, Serialize};
 pub use self::accept::AcceptRequest;
 pub use self::add::{AddRequest, NewItems};
 pub use self::night::NightRequest;
-pub use self::review::show;
+pub use self::queue::Place;
+pub use self::review::{commit_messages, show};
 pub(super) use self::stint::work_on_item;
 pub use self::watch::Forwarding;
+use super::feedback::Feedback;
 use super::observer::Observer;
 use super::project::Project;
 use super::runs::{steer, stop};
@@ -35,9 +38,13 @@ pub enum BacklogCommand {
     Run(NightRequest),
     Accept(AcceptRequest),
     Reject(Vec<ItemNumber>),
+    Move {
+        item: ItemNumber,
+        to: Place,
+    },
     Redo {
         item: ItemNumber,
-        feedback: String,
+        feedback: Feedback,
         overrides: Vec<Override>,
     },
     /// Words for an item, as `clk say` has them.
@@ -67,6 +74,7 @@ pub fn execute(
         BacklogCommand::Run(request) => night::run(project, request, observer)?,
         BacklogCommand::Accept(request) => accept::accept(project, &request, observer)?,
         BacklogCommand::Reject(items) => (review::reject(project, &items)?, 0),
+        BacklogCommand::Move { item, to } => (queue::move_item(project, item, to)?, 0),
         BacklogCommand::Redo {
             item,
             feedback,

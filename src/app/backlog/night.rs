@@ -8,7 +8,7 @@ use tokio::runtime::Runtime;
 
 use super::crew::Crew;
 use super::watch::{Courier, Forwarding};
-use super::{accept, flags};
+use super::{accept, flags, queue};
 use crate::actors::{edits, notify, now};
 use crate::app::ledger::Ledger;
 use crate::app::observer::{Notice, Observer};
@@ -17,7 +17,7 @@ use crate::app::runs::{check_for_night, receivers};
 use crate::app::signals::StopSignals;
 use crate::config::{Config, Override};
 use crate::error::usage;
-use crate::events::backlog::{BacklogEvent, Limits, NightEnd, NightRules};
+use crate::events::backlog::{BacklogEvent, Limits, MAX_JOBS, NightEnd, NightRules};
 use crate::events::{ItemNumber, Money};
 use crate::kernel::backlog::{self, Backlog, NightMove};
 use crate::projections::reports;
@@ -38,12 +38,34 @@ const STOP_WITHIN: Duration = Duration::from_secs(8);
 /// One `clk backlog run`. What it leaves out stays as the unfinished night had it.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct NightRequest {
+    /// If there are any, it works only on these. This alone is not taken from the unfinished night.
+    pub items: Vec<ItemNumber>,
     pub jobs: Option<u32>,
     pub item_cap: Limits,
     /// Begin with nothing spent, even if the last night is unfinished.
     pub new: bool,
     pub forwarding: Forwarding,
     pub overrides: Vec<Override>,
+}
+
+impl NightRequest {
+    fn check(&self, ledger: &Ledger) -> Result<()> {
+        if self
+            .jobs
+            .is_some_and(|jobs| !(1..=MAX_JOBS).contains(&jobs))
+        {
+            return Err(usage(
+                "that is no number of jobs",
+                format!("give one from 1 to {MAX_JOBS}"),
+            ));
+        }
+        if [self.item_cap.tokens, self.item_cap.money].contains(&Some(0)) {
+            return Err(usage("an item's cap is nothing", "give an amount above 0"));
+        }
+        self.items
+            .iter()
+            .try_for_each(|number| ledger.item(*number).map(drop))
+    }
 }
 
 /// Returns the morning's table, and the exit code.
@@ -57,16 +79,23 @@ pub fn run(
         .build()?;
     let signals = runtime.block_on(async { StopSignals::listen() })?;
     let mut ledger = Ledger::open(&project.dir)?;
+    request.check(&ledger)?;
     if ledger.backlog.items().is_empty() {
         return Ok((reports::backlog::EMPTY.to_owned(), 0));
     }
-    let busy = || {
-        usage(
-            "the backlog is being worked on already",
-            "see it with `clk status`, or end it with `clk stop`",
-        )
+    let Some(_lock) = FileLock::acquire(&ledger.runs.night_lock())? else {
+        let only_names_items = NightRequest {
+            items: request.items.clone(),
+            ..NightRequest::default()
+        };
+        if request.items.is_empty() || request != only_names_items {
+            return Err(usage(
+                "the backlog is being worked on already",
+                "see it with `clk status`, or end it with `clk stop`",
+            ));
+        }
+        return Ok((queue::call_up(&mut ledger, &request.items)?, 0));
     };
-    let _lock = FileLock::acquire(&ledger.runs.night_lock())?.ok_or_else(busy)?;
     ledger.refresh()?;
 
     let unfinished = ledger
@@ -134,6 +163,7 @@ fn rules_for(
         max_time_s: budget.max_time_s,
         item_cap: request.item_cap.or(earlier.item_cap),
         flags: flags::to_logged(overrides),
+        only: request.items.clone(),
     }
 }
 
@@ -307,8 +337,11 @@ impl Shift<'_> {
 fn next_move(backlog: &Backlog, courier: Option<&Courier>) -> Result<NightMove> {
     let night = backlog.night.as_ref().context("no night has begun")?;
     let next = backlog::next_move(backlog, night, now());
-    let is_watching = next == NightMove::End(NightEnd::Finished)
-        && courier.is_some_and(|courier| courier.is_watching(backlog));
+    let has_finished = matches!(
+        next,
+        NightMove::End(NightEnd::Finished | NightEnd::PartFinished)
+    );
+    let is_watching = has_finished && courier.is_some_and(|courier| courier.is_watching(backlog));
     Ok(match next {
         _ if is_watching && night.is_winding_down => NightMove::End(NightEnd::Stopped),
         _ if is_watching && !night.is_out_of_time(now()) => NightMove::Wait,

@@ -5,7 +5,7 @@ use serde_json::json;
 
 use super::work::{self, Work};
 use super::{accept, flags};
-use crate::app::idea;
+use crate::app::feedback::{self, Feedback};
 use crate::app::ledger::{self, Ledger};
 use crate::app::observer::Observer;
 use crate::app::project::Project;
@@ -17,14 +17,9 @@ use crate::events::backlog::{BacklogEvent, ItemEvent};
 use crate::kernel::backlog::{Backlog, Fate, Item};
 use crate::projections::reports::requirements;
 use crate::projections::views::backlog::ItemView;
-use crate::protocol::orders;
 use crate::text::printable;
 use crate::workspace::git::Repo;
 use crate::workspace::secrets::Secrets;
-
-/// Follows feedback. With more than a requirement in the words, a builder gets them as a stage.
-const TO_BUILDERS: &str = "\nChange the work so far to meet that. \
-    Where it contradicts an earlier requirement or check, it wins.";
 
 /// The item with its questions, its receipt, its commits' messages and its diff.
 pub fn show(project: &Project, number: ItemNumber) -> Result<StatusView> {
@@ -44,7 +39,7 @@ pub fn show(project: &Project, number: ItemNumber) -> Result<StatusView> {
     let said = [&item.spec.text].into_iter().chain(&item.words);
     section(
         "Asked for",
-        said.map(|words| words.replace(TO_BUILDERS, "")).collect(),
+        said.map(|words| feedback::as_written(words)).collect(),
     );
     section(
         "It asks",
@@ -94,6 +89,14 @@ pub fn show(project: &Project, number: ItemNumber) -> Result<StatusView> {
     })
 }
 
+/// The message of each commit that accepting the item would make.
+pub fn commit_messages(project: &Project, number: ItemNumber) -> Result<Vec<String>> {
+    let ledger = Ledger::open(&project.dir)?;
+    let repo = Repo::open(project.dir.owners_root())?;
+    let work = Work::of(&ledger, &repo, ledger.item(number)?)?;
+    Ok(work.picks.into_iter().map(|pick| pick.message).collect())
+}
+
 pub fn reject(project: &Project, numbers: &[ItemNumber]) -> Result<String> {
     let mut ledger = Ledger::open(&project.dir)?;
     accept::settle_landings(project, &mut ledger)?;
@@ -123,13 +126,13 @@ pub fn reject(project: &Project, numbers: &[ItemNumber]) -> Result<String> {
 pub fn redo(
     project: &Project,
     number: ItemNumber,
-    feedback: &str,
+    feedback: &Feedback,
     overrides: &[Override],
     observer: &mut dyn Observer,
 ) -> Result<String> {
     let config = project.config(overrides, observer)?;
     let mut ledger = Ledger::open(&project.dir)?.hiding(Secrets::new(config.secret_values()));
-    let words = as_requirement(&idea::clean(feedback)?).into();
+    let words = feedback.to_orders()?.into();
     let settings = flags::for_item(overrides)?;
     accept::settle_landings(project, &mut ledger)?;
     ledger.change(|backlog| {
@@ -148,15 +151,6 @@ pub fn redo(
         "Item {number} goes on {when}.\n{}",
         in_doubt(&ledger.backlog)
     ))
-}
-
-/// Feedback becomes a requirement, unless it has lines that say themselves what to do with those.
-pub fn as_requirement(feedback: &str) -> String {
-    if feedback.lines().any(|line| orders::parse(line).is_some()) {
-        return feedback.to_owned();
-    }
-    let on_one_line = Vec::from_iter(feedback.split_whitespace()).join(" ");
-    format!("REQUIREMENT: {on_one_line}{TO_BUILDERS}")
 }
 
 fn not_accepted(backlog: &Backlog, number: ItemNumber) -> Result<&Item> {

@@ -7,8 +7,9 @@ use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
 use super::publish::{self, Publisher};
-use super::{review, work};
+use super::work;
 use crate::app::error::CommandError;
+use crate::app::feedback::Feedback;
 use crate::app::ledger::Ledger;
 use crate::app::observer::{Notice, Observer};
 use crate::app::project::Project;
@@ -231,13 +232,8 @@ impl<'a> Courier<'a> {
         for comment in &comments {
             // On one line, it can be no order but this.
             let text = Vec::from_iter(comment.text.split_whitespace()).join(" ");
-            words += &format!(
-                "{}\n",
-                review::as_requirement(&format!(
-                    "A reviewer asks: {}",
-                    headline(&text, MAX_COMMENT_BYTES)
-                ))
-            );
+            let asked = format!("A reviewer asks: {}", headline(&text, MAX_COMMENT_BYTES));
+            words += &format!("{}\n", Feedback::in_words(asked).to_orders()?);
         }
         for check in &checks {
             let quoted = textwrap::indent(&abridged(&check.text, MAX_COMMENT_BYTES), "> ");

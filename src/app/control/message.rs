@@ -63,6 +63,6 @@ pub enum Response {
 pub struct Progress {
     /// The last event that can be read from the log.
     pub seq: Seq,
-    /// The latest line of each reply that is arriving, without secrets. These are never logged.
+    /// The latest lines of each reply that is arriving, without secrets. These are never logged.
     pub streaming: Vec<(RequestId, String)>,
 }

@@ -5,8 +5,10 @@ use std::path::Path;
 use std::{fs, io};
 
 use anyhow::{Result, ensure};
-use rustix::process::geteuid;
+use rustix::process::{Pid, geteuid};
 use tokio::net::UnixStream;
+
+use crate::exec::process::callers;
 
 /// The sockets' folder is in `/tmp`, where another user could have made it first.
 pub fn require_private(folder: &Path) -> io::Result<()> {
@@ -18,7 +20,7 @@ pub fn require_private(folder: &Path) -> io::Result<()> {
     Err(io::Error::new(io::ErrorKind::PermissionDenied, problem))
 }
 
-/// The owner is the run's user, in any process that the run did not start for an agent. Those run
+/// The owner is the run's user, in any process that no run has started for an agent. Those run
 /// as the same user, and neither a read-only mount nor Landlock keeps them from connecting.
 pub fn require_owner(connection: &UnixStream) -> Result<()> {
     let peer = connection.peer_cred()?;
@@ -26,9 +28,10 @@ pub fn require_owner(connection: &UnixStream) -> Result<()> {
         peer.uid() == geteuid().as_raw(),
         "the run is another user's"
     );
+    let sender = peer.pid().and_then(Pid::from_raw);
     ensure!(
-        peer.pid().is_some_and(is_owners),
-        "a process that the run started cannot speak as its owner"
+        !sender.is_some_and(callers::is_agents) && peer.pid().is_some_and(is_owners),
+        "a process that a run started cannot speak as its owner"
     );
     Ok(())
 }
@@ -47,7 +50,7 @@ fn is_owners(mut pid: i32) -> bool {
             return false;
         };
         if parent == own {
-            return runs_owners_line(pid);
+            return Pid::from_raw(pid).is_some_and(callers::runs_owners_line);
         }
         // With `hidepid`, another user's process is there but cannot be read.
         if parent_of(parent).is_none() && parent_of(pid) == Some(parent) {
@@ -56,19 +59,6 @@ fn is_owners(mut pid: i32) -> bool {
         pid = parent;
     }
     true
-}
-
-/// Whether a child of this process was started for the owner's own notification command.
-#[cfg(target_os = "linux")]
-fn runs_owners_line(child: i32) -> bool {
-    use std::ffi::OsStr;
-
-    use crate::exec::process::OWNERS_LINE_VARIABLE;
-
-    let environment = procfs::process::Process::new(child).and_then(|child| child.environ());
-    let environment = environment.unwrap_or_default();
-    let mark = environment.get(OsStr::new(OWNERS_LINE_VARIABLE));
-    mark.is_some_and(|parent| *parent == *std::process::id().to_string())
 }
 
 /// Only Linux has a sandbox. Elsewhere, commands can do all that the owner can anyway.

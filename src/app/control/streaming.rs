@@ -1,4 +1,4 @@
-//! Replies as they arrive, cut down to the latest line of each and without secrets.
+//! Replies as they arrive, cut down to the latest lines of each and without secrets.
 
 use std::convert::Infallible;
 use std::time::Duration;
@@ -14,6 +14,7 @@ use crate::workspace::secrets::Secrets;
 
 /// Subscribers hear of new text at most this often.
 const PACE: Duration = Duration::from_millis(100);
+const SHOWN_LINES: usize = 8;
 const MAX_REPLIES: usize = 32;
 /// Enough to hold a private key from its header on.
 const KEPT_BYTES: usize = 8192;
@@ -81,21 +82,25 @@ impl Replies {
     fn last_lines(&self, secrets: &Secrets) -> Vec<(RequestId, String)> {
         let replies = self.0.iter();
         replies
-            .filter_map(|(id, text)| Some((id.clone(), last_line(text, secrets)?)))
+            .filter_map(|(id, text)| Some((id.clone(), last_lines(text, secrets)?)))
             .collect()
     }
 }
 
 /// Half a secret cannot be recognised, so a word is left out while it could be one: unfinished, or
 /// torn by a gap.
-fn last_line(text: &str, secrets: &Secrets) -> Option<String> {
+fn last_lines(text: &str, secrets: &Secrets) -> Option<String> {
     let redacted = secrets.redact(text.trim_end_matches(|c: char| c.is_ascii_graphic()));
-    let line = redacted.lines().rfind(|line| !line.trim().is_empty())?;
-    let words: Vec<_> = line
-        .split_whitespace()
-        .filter(|word| !word.contains(GAP))
-        .collect();
-    Some(headline(&words.join(" "), 200))
+    let mut lines = Vec::from_iter(redacted.lines().map(without_torn_words));
+    lines.retain(|line| !line.trim().is_empty());
+    let shown = &lines[lines.len().saturating_sub(SHOWN_LINES)..];
+    (!shown.is_empty()).then(|| shown.join("\n"))
+}
+
+fn without_torn_words(line: &str) -> String {
+    let indent = &line[..line.len() - line.trim_start().len()];
+    let words = Vec::from_iter(line.split_whitespace().filter(|word| !word.contains(GAP)));
+    format!("{indent}{}", headline(&words.join(" "), 200))
 }
 
 #[cfg(test)]
@@ -114,14 +119,14 @@ mod tests {
             );
             for text in [&reply[..cut], &torn] {
                 assert!(
-                    !last_line(text, &secrets).unwrap_or_default().contains('Z'),
+                    !last_lines(text, &secrets).unwrap_or_default().contains('Z'),
                     "{text:?}"
                 );
             }
         }
         assert_eq!(
-            last_line(reply, &secrets).unwrap(),
-            "The key is [clk:redacted] today"
+            last_lines(reply, &secrets).unwrap(),
+            "First.\nThe key is [clk:redacted] today"
         );
     }
 }

@@ -89,9 +89,14 @@ enum Standing {
 
 impl Follower {
     pub fn new(run: RunDir) -> Self {
+        Self::after(run, Seq(0))
+    }
+
+    /// One that passes over the events up to `seen`.
+    pub fn after(run: RunDir, seen: Seq) -> Self {
         Self {
             run,
-            seen: Seq(0),
+            seen,
             subscription: None,
             last_read: None,
             streaming: Vec::new(),
@@ -107,7 +112,7 @@ impl Follower {
         !matches!(self.last_read, None | Some(Standing::Down { .. }))
     }
 
-    /// The latest line of each reply that is arriving.
+    /// The latest lines of each reply that is arriving.
     pub fn streaming(&self) -> &[(RequestId, String)] {
         &self.streaming
     }
@@ -130,7 +135,7 @@ impl Follower {
     }
 
     /// Returns when there may be news, and after `patience` at the latest.
-    fn wait(&mut self, patience: Duration) {
+    pub fn wait(&mut self, patience: Duration) {
         match &mut self.subscription {
             Some(subscription) => {
                 subscription.latest(patience);

@@ -8,6 +8,7 @@ use anyhow::{Context, Result, anyhow};
 use serde::Serialize;
 use serde_json::Value;
 
+use super::changes;
 use super::status::StatusView;
 use crate::actors::projector;
 use crate::app::logs::{Folded, advise, fold, state_of};
@@ -203,7 +204,9 @@ pub fn write_html(project: &Project, log: &Path, file: &Path) -> Result<()> {
     let live = project.is_live_log(log);
     let mut page = Page::default();
     let state = fold(log, |envelope, state| page.apply(envelope, state)).whole()?;
-    fs::write(file, page.render(&state, live))
+    // A log that has been copied elsewhere still gives the rest.
+    let changes = changes::up_to(project, &state, &state.head).ok();
+    fs::write(file, page.render(&state, live, changes.as_ref()))
         .with_context(|| format!("cannot write {}", file.display()))
 }
 

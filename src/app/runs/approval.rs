@@ -3,6 +3,7 @@
 use std::fmt;
 
 use anyhow::Result;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::steer::{PATIENCE, silent};
@@ -16,7 +17,7 @@ use crate::kernel::State;
 
 /// A command that a run waits to have approved. It displays as indented lines, with all that a
 /// terminal would hide escaped rather than removed: the owner must see exactly what would run.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct PendingApproval {
     pub request: RequestId,
     pub command: Text,

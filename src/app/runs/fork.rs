@@ -1,4 +1,5 @@
-//! Going on from an earlier point of a run, as a new run on a new branch.
+//! Going on from an earlier point of a run, as a new run on a new branch. The fork of a
+//! run in a worktree gets a worktree of its own.
 
 use anyhow::Result;
 
@@ -6,7 +7,7 @@ use super::history::History;
 use super::outcome::FinishedRun;
 use super::request::ForkRequest;
 use super::session::Session;
-use super::{preflight, resume, undo};
+use super::{preflight, resume, undo, worktree};
 use crate::actors::LogWriter;
 use crate::app::idea;
 use crate::app::logs::advise;
@@ -28,32 +29,52 @@ pub fn fork(
     observer: &mut dyn Observer,
 ) -> Result<FinishedRun> {
     let source = project.run(&request.run)?;
-    if project.dir.worktree_run().is_some() {
-        let hint = format!(
-            "`git switch clk/{}` has its work, and `clk run` goes on from there",
-            source.id()
-        );
-        return Err(usage("a run in a worktree cannot be forked", hint));
-    }
     let said = request.say.as_deref().map(idea::clean).transpose()?;
-    let session = Session::open(project, overrides, observer)?;
+    if project.dir.worktree_run().is_none() {
+        let session = Session::open(project, overrides, observer)?;
+        let past = Past::read(&source, request.at)?;
+        return branch_off(session, &source, past, said, observer);
+    }
+    let past = Past::read(&source, request.at)?;
+    let own = worktree::reserve_from(project, &past.state)?;
+    let finished = worktree::copy_roles(&project.dir, &own.dir)
+        .and_then(|()| Session::open(&own, overrides, observer))
+        .and_then(|session| branch_off(session, &source, past, said, observer));
+    worktree::abandon(&own)?;
+    finished
+}
+
+/// The session is that of the checkout in which the fork is to work.
+fn branch_off(
+    session: Session,
+    source: &RunDir,
+    past: Past,
+    said: Option<String>,
+    observer: &mut dyn Observer,
+) -> Result<FinishedRun> {
+    let project = session.project;
     let Past {
         events,
         state,
         has_pending_undo,
-    } = Past::read(&source, request.at)?;
+    } = past;
 
     // Nothing is rewound for a fork that could not go on. Going on repeats the notices.
     let settings = preflight::resumed_settings(&session, &state)?;
+    session.prepare_worktree(&settings, None, Vec::new(), observer)?;
     let roster = state.roster.values().map(|role| &**role);
     preflight::check(&session, &settings, roster, &mut Vec::new())?;
 
     if has_pending_undo {
-        undo::finish_pending(project, &source, observer)?;
+        undo::finish_pending(project, source, observer)?;
     }
     let run = session.next_run()?;
     let branch = run_branch(run.id());
-    rewind(&Repo::open(project.root())?, &branch, &state)?;
+    let repo = Repo::open(project.root())?;
+    if project.dir.worktree_run().is_none() {
+        rewind(&repo, &branch, &state)?;
+    }
+    write_uncommitted(&repo, &state)?;
     let forked = Event::Forked {
         run: run.id().clone(),
         branch,
@@ -148,8 +169,11 @@ fn rewind(repo: &Repo, branch: &RefName, state: &State) -> Result<()> {
             format!("cannot rewind the files: {error:#}"),
             "commit or stash your changes, and fork again",
         )
-    })?;
-    // A reply's files may have been written by then, and not yet committed.
+    })
+}
+
+/// A reply's files may have been written by then, and not yet committed.
+fn write_uncommitted(repo: &Repo, state: &State) -> Result<()> {
     let in_project = state.tasks.values().filter(|task| task.worktree.is_none());
     for change in files::in_order(in_project.flat_map(|task| task.work.to_vec())) {
         let Ok(found) = files::read(repo.root(), &change.path) else {

@@ -27,10 +27,15 @@ pub use outcome::{Conclusion, FinishedRun, Plan};
 pub(super) use preflight::check_for_night;
 pub use request::{ForkRequest, ResumeRequest, RunAction, RunCommand, RunRequest, Work};
 
-use super::lookup::locate;
+use self::steer::Said;
+use super::feedback::Feedback;
+use super::logs::state_of;
+use super::lookup::{locate, locate_latest};
 use super::observer::Observer;
 use super::project::Project;
+use crate::config::Override;
 use crate::error::usage;
+use crate::events::RunId;
 
 /// The project in which the action is to be carried out. For a run in a worktree, that is not the
 /// owner's.
@@ -60,7 +65,8 @@ pub fn execute(
         overrides,
     } = command;
     let project = &place(project, &mut action)?;
-    if let Some(item) = project.dir.worktree_run().and_then(|run| run.id().item()) {
+    let item = project.dir.worktree_run().and_then(|run| run.id().item());
+    if let Some(item) = item.filter(|_| !matches!(action, RunAction::Fork(_))) {
         let hint = format!(
             "`clk say {item} \"TEXT\"` or `clk backlog redo {item} \"TEXT\"`, and then `clk backlog run`"
         );
@@ -79,4 +85,34 @@ pub fn execute(
         RunAction::Resume(request) => resume::resume(project, &request, overrides, observer),
         RunAction::Fork(request) => fork::fork(project, &request, overrides, observer),
     }
+}
+
+/// How a run has taken a review.
+pub enum Redone {
+    /// It is live, and goes on by itself.
+    Told(Said),
+    Worked(FinishedRun),
+}
+
+/// Nothing makes a finished run go on, so a fork from its end does that for any that is not live.
+pub fn redo(
+    project: &Project,
+    run: &RunId,
+    feedback: &Feedback,
+    overrides: Vec<Override>,
+    observer: &mut dyn Observer,
+) -> Result<Redone> {
+    let orders = feedback.to_orders()?;
+    let (place, name) = locate(project, run)?;
+    let dir = place.run(&name)?;
+    if place.is_live(&dir) {
+        let said = steer::say(&locate_latest(project, run)?, &orders, observer)?;
+        return Ok(Redone::Told(said));
+    }
+    let action = RunAction::Fork(ForkRequest {
+        run: run.to_string(),
+        at: state_of(&dir.log())?.seq,
+        say: Some(orders),
+    });
+    execute(project, RunCommand { action, overrides }, observer).map(Redone::Worked)
 }

@@ -243,7 +243,7 @@ pub fn begin(
     }
     let dir = session.next_run()?;
     if project.dir.worktree_run().is_some() {
-        worktree::inherit_roles(project)?;
+        worktree::copy_roles(&project.owners().dir, &project.dir)?;
     }
     let roster = first_roster(project, &job)?;
     let sandbox = preflight::check(&session, &settings, &roster, observer)?;

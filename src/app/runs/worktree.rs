@@ -19,7 +19,7 @@ use crate::exec::{CommandEnd, Matcher, RequestKey};
 use crate::kernel::State;
 use crate::text::{abridged, list};
 use crate::workspace::git::{Repo, run_branch};
-use crate::workspace::paths::names_in;
+use crate::workspace::paths::{ProjectDir, names_in};
 use crate::workspace::run_worktree::{RunWorktree, WorktreeRuns};
 use crate::workspace::{Vault, files, items};
 
@@ -32,8 +32,27 @@ pub fn reserve(owner: &Project) -> Result<Project> {
         )
     };
     let repo = Repo::existing(owner.dir.owners_root())?.ok_or_else(no_commit)?;
-    let runs = WorktreeRuns::of(&owner.dir).ok_or_else(no_commit)?;
     let (base, start) = owners_place(owner, &repo)?.ok_or_else(no_commit)?;
+    reserve_at(owner, &repo, &start, base)
+}
+
+/// The project of a fork, whose branch is cut from where another run's was.
+pub fn reserve_from(project: &Project, past: &State) -> Result<Project> {
+    let repo = Repo::open(project.dir.owners_root())?;
+    let base = past
+        .repo_baseline
+        .as_ref()
+        .and_then(|baseline| baseline.base_branch.clone());
+    reserve_at(project, &repo, &past.head, base)
+}
+
+fn reserve_at(
+    owner: &Project,
+    repo: &Repo,
+    start: &CommitId,
+    base: Option<RefName>,
+) -> Result<Project> {
+    let runs = WorktreeRuns::of(&owner.dir).context("the repository is gone")?;
     let run = loop {
         let run = RunId::beginning(now(), None);
         if runs.reserve(&run)? {
@@ -42,7 +61,7 @@ pub fn reserve(owner: &Project) -> Result<Project> {
         thread::sleep(time::Duration::from_millis(1));
     };
     let base = base.unwrap_or_else(|| RefName::new(start.short()));
-    repo.cut_branch(&run_branch(&run), &start, &base)
+    repo.cut_branch(&run_branch(&run), start, &base)
         .context("cannot make the run's branch")?;
     Ok(owner.with_dir(runs.project(&run)))
 }
@@ -74,21 +93,20 @@ pub fn abandon(project: &Project) -> Result<()> {
     Ok(())
 }
 
-/// Gives a new run the owner's roles, prompts and saved workflows.
-pub fn inherit_roles(project: &Project) -> Result<()> {
-    let owner = project.owners().dir;
+/// Gives a new run the roles, prompts and saved workflows of the owner's, or of another run.
+pub fn copy_roles(from: &ProjectDir, to: &ProjectDir) -> Result<()> {
     let mut paths = vec!["config/agents.json".to_owned()];
     for folder in ["prompts", "config/workflows"] {
         paths.extend(
-            names_in(&owner.path(folder))?
+            names_in(&from.path(folder))?
                 .iter()
                 .map(|name| format!("{folder}/{name}")),
         );
     }
     for path in paths {
-        let file = owner.path(&path);
+        let file = from.path(&path);
         if file.is_file() && !file.is_symlink() {
-            files::replace(&project.dir.path(&path), &fs::read(file)?)?;
+            files::replace(&to.path(&path), &fs::read(file)?)?;
         }
     }
     Ok(())

@@ -1,6 +1,7 @@
 //! What a receipt claims, against what was found on running its commands again.
 
-use serde::Serialize;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
 
 use crate::events::settings::ProofMode;
 use crate::events::{Assessment, ProofStatus, RelPath, Status, SuiteResult, Text};
@@ -8,7 +9,7 @@ use crate::projections::views::receipt::{Receipt, ReviewVerdict};
 use crate::text::{count, list};
 
 /// One thing that a receipt says.
-#[derive(Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Claim {
     pub claim: String,
     pub holds: bool,

@@ -4,10 +4,12 @@ mod bench;
 mod claims;
 mod rerun;
 
+use std::fmt;
 use std::path::Path;
 
 use anyhow::Result;
-use serde::Serialize;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
 
 use super::logs::state_of;
 use super::lookup::locate;
@@ -18,13 +20,14 @@ use crate::error::usage;
 use crate::events::{CommitId, Status};
 use crate::projections::files::RECEIPT;
 use crate::projections::views::receipt::{Receipt, SCHEMA};
+use crate::text::headline;
 
 pub(super) use bench::Bench;
 pub use claims::Claim;
 pub(super) use rerun::suite_on;
 
 /// What came of running a receipt's checks again.
-#[derive(Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Verification {
     pub is_true: bool,
     /// How the receipt says that its run ended.
@@ -32,6 +35,27 @@ pub struct Verification {
     pub base: CommitId,
     pub commit: CommitId,
     pub claims: Vec<Claim>,
+}
+
+/// The verdict, and then two lines for each claim.
+impl fmt::Display for Verification {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let verdict = if self.is_true { "true" } else { "FALSE" };
+        let ending = self
+            .status
+            .map_or("unfinished".to_owned(), |status| status.to_string());
+        let (base, commit) = (self.base.short(), self.commit.short());
+        write!(
+            f,
+            "The receipt is {verdict}: {base} to {commit}, of a run that it calls {ending}"
+        )?;
+        for claim in &self.claims {
+            let mark = if claim.holds { "ok   " } else { "FALSE" };
+            write!(f, "\n  {mark} {}", headline(&claim.claim, 100))?;
+            write!(f, "\n        {}", headline(&claim.found, 300))?;
+        }
+        Ok(())
+    }
 }
 
 /// `name` is a receipt's file, or a run.

@@ -7,8 +7,9 @@ use anyhow::Result;
 use serde_json::json;
 
 use crate::app::backlog::{
-    self, AcceptRequest, AddRequest, BacklogCommand, Forwarding, NewItems, NightRequest,
+    self, AcceptRequest, AddRequest, BacklogCommand, Forwarding, NewItems, NightRequest, Place,
 };
+use crate::app::feedback::Feedback;
 use crate::app::queries::status;
 use crate::app::{Notice, Observer, Project};
 use crate::cli::flags::RunFlags;
@@ -56,6 +57,16 @@ enum Action {
     /// It exits 0 if every open item is ready, 1 if not, 3 at its budget and 130 on a stop. After a
     /// crash, a stop or a spent budget, it goes on with the same night.
     Run(NightArgs),
+    /// Change when an item takes its turn. With no flag, it goes first
+    Move {
+        id: ItemNumber,
+        /// Put it just before this item
+        #[arg(long, value_name = "ID")]
+        before: Option<ItemNumber>,
+        /// Put it last
+        #[arg(long, conflicts_with = "before")]
+        last: bool,
+    },
     /// List all items
     List {
         /// Print a JSON array
@@ -105,6 +116,9 @@ enum Action {
 /// The flags of `clk backlog run`.
 #[derive(clap::Args)]
 pub struct NightArgs {
+    /// Only these items, and those that they come after. A night that is at work takes them next
+    #[arg(value_name = "ID")]
+    ids: Vec<ItemNumber>,
     /// How many items run at once; 2 unless the night had another number
     #[arg(long, short, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=i64::from(MAX_JOBS)))]
     jobs: Option<u32>,
@@ -138,6 +152,7 @@ fn dollars(text: &str) -> Result<Money, &'static str> {
 impl NightArgs {
     pub fn to_command(&self) -> BacklogCommand {
         BacklogCommand::Run(NightRequest {
+            items: self.ids.clone(),
             jobs: self.jobs,
             item_cap: Limits {
                 tokens: self.item_tokens,
@@ -199,6 +214,11 @@ pub fn run(project: &Project, args: Args) -> Result<ExitCode> {
             message,
             despite,
         }),
+        Action::Move { id, before, last } => {
+            let end = if last { Place::Last } else { Place::First };
+            let to = before.map_or(end, Place::Before);
+            BacklogCommand::Move { item: id, to }
+        }
         Action::Reject { ids } => BacklogCommand::Reject(ids),
         Action::Redo {
             id,
@@ -206,7 +226,7 @@ pub fn run(project: &Project, args: Args) -> Result<ExitCode> {
             flags,
         } => BacklogCommand::Redo {
             item: id,
-            feedback,
+            feedback: Feedback::in_words(feedback),
             overrides: flags.overrides(),
         },
         Action::Publish { ids } => BacklogCommand::Publish(ids),

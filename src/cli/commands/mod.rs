@@ -27,3 +27,4 @@ pub mod stop;
 pub mod tui;
 pub mod undo;
 pub mod verify;
+pub mod web;

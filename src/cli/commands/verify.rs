@@ -4,11 +4,10 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 
-use crate::app::verify::{Verification, verify};
+use crate::app::verify::verify;
 use crate::app::{LAST_RUN, Project};
 use crate::cli::output::{Format, Warnings};
 use crate::events::Status;
-use crate::text::headline;
 
 /// Run a receipt's checks again, on its base and its commit, and exit 0 only if it is true
 ///
@@ -28,7 +27,7 @@ pub struct Args {
 
 pub fn run(project: &Project, args: Args) -> Result<ExitCode> {
     let found = verify(project, &args.receipt, &mut Warnings)?;
-    Format::from_flag(args.json).print(render(&found), &serde_json::json!(found));
+    Format::from_flag(args.json).print(&found, &serde_json::json!(found));
     let is_done = found.status == Some(Status::Done);
     let passes = found.is_true && (is_done || !args.done);
     Ok(if passes {
@@ -36,25 +35,4 @@ pub fn run(project: &Project, args: Args) -> Result<ExitCode> {
     } else {
         ExitCode::FAILURE
     })
-}
-
-fn render(found: &Verification) -> String {
-    let verdict = if found.is_true { "true" } else { "FALSE" };
-    let ending = found
-        .status
-        .map_or("unfinished".to_owned(), |status| status.to_string());
-    let mut text = format!(
-        "The receipt is {verdict}: {} to {}, of a run that it calls {ending}",
-        found.base.short(),
-        found.commit.short()
-    );
-    for claim in &found.claims {
-        let mark = if claim.holds { "ok   " } else { "FALSE" };
-        text += &format!(
-            "\n  {mark} {}\n        {}",
-            headline(&claim.claim, 100),
-            headline(&claim.found, 300)
-        );
-    }
-    text
 }

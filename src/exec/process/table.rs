@@ -4,7 +4,9 @@
 
 use rustix::process::Pid;
 
-pub use self::system::{all, is_listening, parent, variable};
+pub use self::system::{
+    all, first_argument, has_socket, is_listening, open_socket, parent, variable,
+};
 
 /// Parents come before their children.
 pub fn descendants(ancestor: Pid) -> Vec<Pid> {
@@ -22,6 +24,7 @@ pub fn descendants(ancestor: Pid) -> Vec<Pid> {
 #[cfg(target_os = "linux")]
 mod system {
     use std::ffi::OsStr;
+    use std::net::SocketAddr;
 
     use procfs::net::TcpState;
     use procfs::process::{FDTarget, Process, all_processes};
@@ -53,12 +56,31 @@ mod system {
                 .flatten(),
         );
         ports.retain(|port| port.state == TcpState::Listen);
-        let mut files = process.fd().into_iter().flatten().flatten();
-        files.any(|file| {
-            ports
-                .iter()
-                .any(|port| file.target == FDTarget::Socket(port.inode))
-        })
+        ports.iter().any(|port| has_socket(pid, port.inode))
+    }
+
+    pub fn first_argument(pid: Pid) -> Option<String> {
+        open(pid)?.cmdline().ok()?.into_iter().nth(1)
+    }
+
+    /// The inode of the TCP socket at `local` that leads to `remote`, if a process has that open.
+    pub fn open_socket(local: SocketAddr, remote: SocketAddr) -> Option<u64> {
+        // An IPv6 socket can reach an IPv4 address.
+        let plain = |address: SocketAddr| (address.ip().to_canonical(), address.port());
+        let own = Process::myself().ok()?;
+        let mut sockets = [own.tcp(), own.tcp6()].into_iter().flatten().flatten();
+        let found = sockets.find(|socket| {
+            socket.inode != 0
+                && plain(socket.local_address) == plain(local)
+                && plain(socket.remote_address) == plain(remote)
+        });
+        found.map(|socket| socket.inode)
+    }
+
+    pub fn has_socket(pid: Pid, inode: u64) -> bool {
+        let files = open(pid).and_then(|process| process.fd().ok());
+        let mut files = files.into_iter().flatten().flatten();
+        files.any(|file| file.target == FDTarget::Socket(inode))
     }
 
     fn open(pid: Pid) -> Option<Process> {
@@ -68,7 +90,21 @@ mod system {
 
 #[cfg(not(target_os = "linux"))]
 mod system {
+    use std::net::SocketAddr;
+
     use rustix::process::Pid;
+
+    pub fn first_argument(_: Pid) -> Option<String> {
+        None
+    }
+
+    pub fn open_socket(_: SocketAddr, _: SocketAddr) -> Option<u64> {
+        None
+    }
+
+    pub fn has_socket(_: Pid, _: u64) -> bool {
+        false
+    }
 
     pub fn all() -> impl Iterator<Item = Pid> {
         std::iter::empty()

@@ -76,7 +76,8 @@ const CREDENTIALS: &str = "\
     .password-store .vault-token .cargo/credentials .cargo/credentials.toml \
     .cache/huggingface/token .config/gh .config/gcloud .config/git/credentials .config/clk \
     .local/share/keyrings .claude .claude.json .codex .gemini .pi .ray/auth_token .mozilla \
-    .config/google-chrome .config/chromium .bash_history .zsh_history .local/state/clk/scratch";
+    .config/google-chrome .config/chromium .config/BraveSoftware .config/microsoft-edge \
+    .config/vivaldi .config/mozilla snap/firefox snap/chromium .var/app .bash_history .zsh_history .local/state/clk/scratch";
 
 /// Devices for computing, which experiments need.
 const ACCELERATORS: [&str; 3] = ["nvidia", "dri", "kfd"];

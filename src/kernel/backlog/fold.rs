@@ -71,6 +71,13 @@ impl Backlog {
         &self.items
     }
 
+    /// The items in the order in which they take their turns.
+    pub fn queue(&self) -> Vec<&Item> {
+        let mut queue = Vec::from_iter(&self.items);
+        queue.sort_by_key(|item| item.place);
+        queue
+    }
+
     pub fn item(&self, number: ItemNumber) -> Option<&Item> {
         self.items.get((number.0 as usize).checked_sub(1)?)
     }
@@ -145,6 +152,8 @@ impl Backlog {
                 self.with_night(|night| night.record_report(report, spent));
                 self.limited.extend(report.limited.iter().cloned());
             }
+            ItemEvent::Moved { before } => self.move_item(number, *before),
+            ItemEvent::CalledUp => self.call_up(number),
             ItemEvent::Accepted(_) => self.accepted.push(number),
             ItemEvent::Rejected => self.cast_doubt(number, "was rejected", |_| true),
             ItemEvent::SentBack { .. } | ItemEvent::Reviewed { .. } => {
@@ -157,6 +166,31 @@ impl Backlog {
         if let Some(item) = self.item_mut(number) {
             item.apply(event);
         }
+    }
+
+    fn move_item(&mut self, moved: ItemNumber, before: Option<ItemNumber>) {
+        if before == Some(moved) {
+            return;
+        }
+        let mut queue = Vec::from_iter(self.queue().iter().map(|item| item.number));
+        queue.retain(|number| *number != moved);
+        let place = queue.iter().position(|number| Some(*number) == before);
+        queue.insert(place.unwrap_or(queue.len()), moved);
+        for (place, number) in queue.into_iter().enumerate() {
+            if let Some(item) = self.item_mut(number) {
+                item.place = place;
+            }
+        }
+    }
+
+    fn call_up(&mut self, number: ItemNumber) {
+        let first = self.queue().first().map(|item| item.number);
+        self.move_item(number, first);
+        self.with_night(|night| {
+            if !night.rules.only.is_empty() {
+                night.rules.only.push(number);
+            }
+        });
     }
 
     /// On the open items that come after `changed`, as far as they are `concerned`.

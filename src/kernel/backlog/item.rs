@@ -12,6 +12,8 @@ use crate::events::{CommitId, ItemNumber, RunId, Status, Text};
 pub struct Item {
     pub number: ItemNumber,
     pub spec: NewItem,
+    /// How many items take their turn before it.
+    pub place: usize,
     /// The last is its present one. It has several if it had to be built again.
     pub runs: Vec<RunId>,
     /// The latest of its present run.
@@ -68,6 +70,7 @@ impl Item {
         Self {
             number,
             spec,
+            place: number.0 as usize - 1,
             runs: Vec::new(),
             report: None,
             spent: Amount::default(),
@@ -119,6 +122,8 @@ impl Item {
         match event {
             ItemEvent::Started { run, grant } => self.start(run, *grant),
             ItemEvent::Reported(report) => self.record_report(report),
+            ItemEvent::Moved { .. } => {}
+            ItemEvent::CalledUp => self.setbacks = 0,
             ItemEvent::Told(words) => self.hear(words),
             ItemEvent::SentBack { words, settings } => {
                 self.spec

@@ -1,5 +1,7 @@
 //! What a night does next.
 
+use std::collections::BTreeSet;
+
 use super::fold::{Backlog, Night};
 use super::item::Item;
 use super::purse::Purse;
@@ -24,12 +26,7 @@ pub enum NightMove {
 
 pub fn next_move(backlog: &Backlog, night: &Night, now: Time) -> NightMove {
     let purse = Purse::new(backlog, night);
-    let stands = Vec::from_iter(
-        backlog
-            .items()
-            .iter()
-            .map(|item| (item, backlog.stand_of(item))),
-    );
+    let (stands, left_out) = stands_in_turn(backlog, night);
     let due = most_due(&stands);
     let is_out_of_time = night.is_out_of_time(now);
     let may_start = purse.has_free_job()
@@ -52,7 +49,12 @@ pub fn next_move(backlog: &Backlog, night: &Night, now: Time) -> NightMove {
         item.report.as_ref().and_then(|report| report.status) == Some(Status::Stopped)
     };
     NightMove::End(if due.is_empty() && resting().next().is_none() {
-        NightEnd::Finished
+        // A night that has finished forgets its budget, which the others are still to be held to.
+        if left_out.iter().any(|(_, stand)| stand.can_be_started()) {
+            NightEnd::PartFinished
+        } else {
+            NightEnd::Finished
+        }
     } else if night.is_winding_down {
         NightEnd::Stopped
     } else if is_out_of_time || (!due.is_empty() && night.interruptions < MAX_INTERRUPTIONS) {
@@ -64,9 +66,24 @@ pub fn next_move(backlog: &Backlog, night: &Night, now: Time) -> NightMove {
     })
 }
 
+type Stands<'a> = Vec<(&'a Item, Stand)>;
+
+/// The items that the night is for, and then the others.
+fn stands_in_turn<'a>(backlog: &'a Backlog, night: &Night) -> (Stands<'a>, Stands<'a>) {
+    let mut wanted = BTreeSet::new();
+    for named in night.rules.only.iter().filter_map(|n| backlog.item(*n)) {
+        wanted.insert(named.number);
+        wanted.extend(backlog.before(named).iter().map(|earlier| earlier.number));
+    }
+    let queue = backlog.queue().into_iter();
+    queue
+        .map(|item| (item, backlog.stand_of(item)))
+        .partition(|(item, _)| wanted.is_empty() || wanted.contains(&item.number))
+}
+
 /// The items that could go on. While any that has begun is among them, none is that has not: the
 /// budget goes to finishing.
-fn most_due<'a>(stands: &[(&'a Item, Stand)]) -> Vec<(&'a Item, Stand)> {
+fn most_due<'a>(stands: &[(&'a Item, Stand)]) -> Stands<'a> {
     let those = |is_wanted: fn(Stand) -> bool| {
         Vec::from_iter(
             stands

@@ -1,5 +1,6 @@
 //! How an item stands: whether it can go on, and if not, what it waits for.
 
+use schemars::JsonSchema;
 use serde::Serialize;
 use strum::IntoStaticStr;
 
@@ -37,7 +38,9 @@ pub enum Stand {
 }
 
 /// The status that `clk backlog list` gives an item. docs/backlog.md defines each.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, IntoStaticStr)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, IntoStaticStr, JsonSchema,
+)]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
 pub enum ItemStatus {
@@ -61,6 +64,19 @@ impl ItemStatus {
 }
 
 impl Stand {
+    /// Whether it lacks only its turn in a night.
+    pub fn can_be_started(self) -> bool {
+        matches!(
+            self,
+            Self::After(_)
+                | Self::ToBegin
+                | Self::ToResume
+                | Self::ShortOf(_)
+                | Self::Resting
+                | Self::Broken
+        )
+    }
+
     pub fn status(self) -> ItemStatus {
         match self {
             Self::After(_) | Self::ToBegin => ItemStatus::Waiting,

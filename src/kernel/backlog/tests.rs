@@ -366,3 +366,29 @@ proptest! {
         }
     }
 }
+
+#[test]
+fn an_item_that_is_called_up_goes_first_even_in_a_night_for_others() {
+    let mut sim = Sim::default();
+    for _ in 0..4 {
+        sim.add(EASY, &[]);
+    }
+    let only = vec![ItemNumber(1)];
+    sim.take_up(&NightRules {
+        only,
+        ..rules(1, Limits::default())
+    });
+    sim.on(3, ItemEvent::CalledUp);
+    let mut started = Vec::new();
+    let end = loop {
+        match next_move(&sim.backlog, sim.backlog.night.as_ref().unwrap(), sim.now) {
+            NightMove::Start(event) => sim.log(event),
+            NightMove::End(end) => break end,
+            NightMove::Wait | NightMove::CallOff => {
+                started.push(sim.live()[0].0);
+                sim.report(sim.live()[0], 1000);
+            }
+        }
+    };
+    assert_eq!((started, end), (vec![3, 1], NightEnd::PartFinished));
+}

@@ -5,7 +5,8 @@ use std::ops::ControlFlow;
 use std::sync::Arc;
 
 use crate::events::{
-    CommandKind, CommandReport, CommitId, Digest, Exit, Measurements, RunResult, Text, TrialTree,
+    CommandKind, CommandReport, CommitId, Digest, Exit, Measurements, RunResult, Screenshot, Text,
+    TrialTree,
 };
 use crate::text::abridged;
 
@@ -31,6 +32,7 @@ pub struct TrialRun {
     pub exit: Exit,
     pub output: Text,
     pub measured: Measurements,
+    screenshots: Vec<Screenshot>,
     /// The commit that its tree was made from.
     commit: CommitId,
 }
@@ -60,6 +62,7 @@ impl TrialRun {
             exit: report.exit,
             output: report.output.clone(),
             measured: report.measured.clone(),
+            screenshots: report.screenshots.clone(),
             commit: commit.clone(),
         }
     }
@@ -87,6 +90,7 @@ impl TrialRun {
         RunResult {
             exit: self.exit,
             output: self.quoted_output(),
+            screenshots: self.screenshots.clone(),
         }
     }
 

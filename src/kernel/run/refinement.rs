@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use schemars::JsonSchema;
 use serde::Serialize;
 
 use crate::events::{Candidate, CommitId, LoopMode, RefName, Settings, TaskId, Text, Time, TreeId};
@@ -72,7 +73,7 @@ pub struct Experiment {
 }
 
 /// What became of an experiment's work.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, strum::Display)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, strum::Display, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "lowercase")]
 pub enum Fate {

@@ -13,6 +13,9 @@ const RUNS: usize = 3;
 /// Several runs of the metric on one tree.
 pub struct MetricBaseline;
 
+/// The name of its stage.
+pub const METRIC_BASELINE: &str = "metric";
+
 /// It is measured in the same kind of tree as the iterations, or the owner's uncommitted files
 /// would count as a gain. A metric that cannot be measured ends the run.
 pub fn start(state: &State, isolation: Isolation) -> Vec<Move> {
@@ -29,7 +32,7 @@ pub fn start(state: &State, isolation: Isolation) -> Vec<Move> {
         };
         return vec![Move::end_run(state, status, why.clone())];
     }
-    let task = state.next_task("metric");
+    let task = state.next_task(METRIC_BASELINE);
     let assignment = Assignment {
         isolation,
         ..Assignment::new(task, Purpose::MetricBaseline, None, Text::default())

@@ -24,6 +24,7 @@ use chief::{cast, cycle, recover};
 pub use iteration::open_questions;
 use kind::Work;
 pub use kind::{IfItFails, Judgment, Move};
+pub use metric_baseline::METRIC_BASELINE;
 use proof::{add_tests, assess, baseline, dispute, mend, probe, requirements, specify, verdict};
 pub use proof::{shortfall, tree_with_drafts};
 pub use ruling::rule_on_reply;

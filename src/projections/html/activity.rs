@@ -6,12 +6,12 @@ use maud::{Markup, html};
 
 use super::chart::{LEFT, PLOT_WIDTH, RIGHT, TOP, Tick, frame, label};
 use super::markup::{Colour, legend, link, tenths};
-use super::targets::Targets;
+use super::targets::Links;
 use crate::events::{
-    ApplierOutcome, CallOutcome, Effect, Event, Outcome, Seq, TaskId, WatchdogVerdict,
+    ApplierOutcome, CallOutcome, Effect, Envelope, Event, Outcome, Seq, TaskId, WatchdogVerdict,
 };
 use crate::kernel::State;
-use crate::projections::tracker::TaskRecord;
+use crate::projections::tracker::TaskTracker;
 use crate::projections::words::with_commas;
 use crate::text::{duration, headline};
 
@@ -30,6 +30,7 @@ const LEGEND: [(Colour, &str); 5] = [
 /// A fold that notes when each call and command ran, and when tokens were spent.
 #[derive(Default)]
 pub struct Activity {
+    tracker: TaskTracker,
     /// By agent. The harness's own commands are under `clk`.
     lanes: BTreeMap<String, Vec<Span>>,
     /// When each trip came, and its event.
@@ -48,7 +49,9 @@ struct Span {
 }
 
 impl Activity {
-    pub fn apply(&mut self, event: &Event, state: &State, record: Option<&TaskRecord>) {
+    pub fn apply(&mut self, envelope: &Envelope, state: &State) {
+        let event = &envelope.event;
+        let record = self.tracker.follow(envelope, state);
         let now_ms = state.spending.active_ms;
         let tokens = state.spending.total.tokens;
         if self.spend.last().map_or(0, |(_, spent)| *spent) != tokens {
@@ -72,7 +75,7 @@ impl Activity {
         }
     }
 
-    pub fn lanes(&self, state: &State, targets: &Targets) -> Option<Markup> {
+    pub fn lanes(&self, state: &State, links: &dyn Links) -> Option<Markup> {
         if self.lanes.is_empty() {
             return None;
         }
@@ -81,7 +84,7 @@ impl Activity {
         let mut shapes = Vec::new();
         let mut y = TOP;
         for (name, spans) in lanes {
-            let (bars, tracks) = draw_lane(spans, y, state, targets);
+            let (bars, tracks) = draw_lane(spans, y, state, links);
             shapes.push(label(y + 8.0, headline(name, 14)));
             shapes.extend(bars);
             y += tracks as f64 * TRACK_HEIGHT + LANE_GAP;
@@ -89,7 +92,7 @@ impl Activity {
         for (at_ms, seq) in &self.trips {
             let x = tenths(x_of(*at_ms, state));
             let line = html! { path.line d={ "M" (x) " 0V" (y) } {} };
-            shapes.push(link(Colour::Bad, targets.row(*seq), "loop detected", line));
+            shapes.push(link(Colour::Bad, links.row(*seq), "loop detected", line));
         }
         let shapes = html! { @for shape in shapes { (shape) } };
         Some(html! { (frame(y, &time_ticks(state), shapes)) (legend(&LEGEND)) })
@@ -142,7 +145,7 @@ fn span_colour(event: &Event, request: &Effect) -> Option<Colour> {
 }
 
 /// Returns the bars and the number of tracks that they take. Spans that overlap get a track each.
-fn draw_lane(spans: &[Span], top: f64, state: &State, targets: &Targets) -> (Vec<Markup>, usize) {
+fn draw_lane(spans: &[Span], top: f64, state: &State, links: &dyn Links) -> (Vec<Markup>, usize) {
     let mut track_ends_ms: Vec<u64> = Vec::new();
     let mut bars = Vec::new();
     // These are drawn last, or the next call would cover them.
@@ -159,7 +162,7 @@ fn draw_lane(spans: &[Span], top: f64, state: &State, targets: &Targets) -> (Vec
         let width = (x_of(span.to_ms, state) - x - 1.0).max(MIN_BAR_WIDTH);
         let shape = html! { rect x=(tenths(x)) y=(y) width=(tenths(width)) height="16" rx="2" {} };
         let tip = format!("{}, {}", span.task, duration(span.to_ms - span.from_ms));
-        let bar = link(span.colour, targets.row(span.seq), &tip, shape);
+        let bar = link(span.colour, links.row(span.seq), &tip, shape);
         if width > MIN_BAR_WIDTH {
             bars.push(bar);
         } else {

@@ -27,7 +27,7 @@ pub fn label(y: f64, text: impl Display) -> Markup {
 
 pub fn frame(bottom: f64, ticks: &[Tick], shapes: Markup) -> Markup {
     html! {
-        div.wide {
+        div.wide tabindex="0" {
             svg.chart viewBox={ "0 0 " (WIDTH) " " (bottom + 24.0) } {
                 @for tick in ticks {
                     @let x = tenths(LEFT + tick.place * PLOT_WIDTH);

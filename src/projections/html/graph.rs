@@ -5,9 +5,10 @@ use std::collections::BTreeMap;
 use maud::{Markup, html};
 
 use super::markup::{Colour, clean, legend, link};
-use super::targets::Targets;
+use super::targets::Links;
 use crate::events::StageId;
 use crate::kernel::{Progress, StageState, State};
+use crate::projections::views::status;
 use crate::projections::words::first_line;
 use crate::text::headline;
 
@@ -33,16 +34,20 @@ struct Corner {
     y: usize,
 }
 
-pub fn render(state: &State, targets: &Targets) -> Option<Markup> {
+pub fn render(state: &State, links: &dyn Links) -> Option<Markup> {
     let drawing = match state.stages.all() {
         [] => return None,
-        stages if stages.len() <= MAX_NODES => graph(stages, targets),
-        stages => squares(stages, targets),
+        stages if stages.len() <= MAX_NODES => graph(stages, links),
+        stages => squares(stages, links),
     };
-    Some(html! { div.wide { (drawing) } (legend(&LEGEND)) })
+    Some(html! {
+        p.muted.lead-in { (status::stage_counts(state)?) }
+        div.wide tabindex="0" { (drawing) }
+        (legend(&LEGEND))
+    })
 }
 
-fn graph(stages: &[StageState], targets: &Targets) -> Markup {
+fn graph(stages: &[StageState], links: &dyn Links) -> Markup {
     let corners = lay_out(stages);
     let right = corners.values().map(|at| at.x + NODE_WIDTH + 1).max();
     let bottom = corners.values().map(|at| at.y + NODE_HEIGHT + 1).max();
@@ -54,7 +59,7 @@ fn graph(stages: &[StageState], targets: &Targets) -> Markup {
                 }
             }
             @for stage in stages {
-                (stage_link(stage, targets, node(stage, corners[&stage.spec.id])))
+                (stage_link(stage, links, node(stage, corners[&stage.spec.id])))
             }
         }
     }
@@ -103,7 +108,7 @@ fn node(stage: &StageState, at: Corner) -> Markup {
     }
 }
 
-fn squares(stages: &[StageState], targets: &Targets) -> Markup {
+fn squares(stages: &[StageState], links: &dyn Links) -> Markup {
     let width = SQUARES_PER_ROW * SQUARE_PITCH;
     let height = stages.len().div_ceil(SQUARES_PER_ROW) * SQUARE_PITCH;
     let square = |place: usize| {
@@ -114,14 +119,14 @@ fn squares(stages: &[StageState], targets: &Targets) -> Markup {
     html! {
         svg.chart viewBox={ "0 0 " (width) " " (height) } {
             @for (place, stage) in stages.iter().enumerate() {
-                (stage_link(stage, targets, square(place)))
+                (stage_link(stage, links, square(place)))
             }
         }
     }
 }
 
 /// `shapes` in the stage's colour, leading to its latest attempt if it has begun.
-fn stage_link(stage: &StageState, targets: &Targets, shapes: Markup) -> Markup {
+fn stage_link(stage: &StageState, links: &dyn Links, shapes: Markup) -> Markup {
     let colour = match stage.progress {
         Progress::Accepted => Colour::Good,
         Progress::Running | Progress::Recovering => Colour::Plain,
@@ -134,5 +139,11 @@ fn stage_link(stage: &StageState, targets: &Targets, shapes: Markup) -> Markup {
     if let Some(ending) = &stage.ending {
         tip += &format!("\n{}", first_line(ending.reason()));
     }
-    link(colour, targets.stage(id), tip.trim_end(), shapes)
+    let has_begun = stage.progress != Progress::Pending || stage.ending.is_some();
+    link(
+        colour,
+        links.stage(id).filter(|_| has_begun),
+        tip.trim_end(),
+        shapes,
+    )
 }

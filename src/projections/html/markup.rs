@@ -7,7 +7,7 @@ use maud::{Markup, html};
 use crate::text::printable;
 
 /// A colour of the page, which its style sheet knows as a class.
-#[derive(Clone, Copy, strum::Display)]
+#[derive(Clone, Copy, PartialEq, strum::Display)]
 #[strum(serialize_all = "lowercase")]
 pub enum Colour {
     Plain,
@@ -32,6 +32,18 @@ pub fn prose(text: &str) -> Markup {
         @for (place, part) in text.split('`').enumerate() {
             @if place % 2 == 0 { (part) } @else { code { (part) } }
         }
+    }
+}
+
+/// A status in a word or two. `needs_you` reads as two.
+pub fn pill(colour: Colour, label: &str) -> Markup {
+    html! { span class={ "pill " (colour) } { (label.replace('_', " ")) } }
+}
+
+/// A panel with no body is left out.
+pub fn panel(title: &str, body: Option<Markup>) -> Markup {
+    html! {
+        @if let Some(body) = body { section.panel { h2 { (title) } (body) } "\n" }
     }
 }
 

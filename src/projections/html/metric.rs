@@ -4,7 +4,7 @@ use maud::{Markup, html};
 
 use super::chart::{LEFT, PLOT_WIDTH, RIGHT, TOP, Tick, frame, label};
 use super::markup::{Colour, legend, link, tenths};
-use super::targets::Targets;
+use super::targets::Links;
 use crate::kernel::{Number, State};
 use crate::projections::views::experiments::{Point, Series};
 use crate::projections::words::{self, first_line};
@@ -17,16 +17,16 @@ const LEGEND: [(Colour, &str); 3] = [
     (Colour::Bad, "reverted"),
 ];
 
-pub fn render(state: &State, targets: &Targets) -> Option<Markup> {
+pub fn render(state: &State, links: &dyn Links) -> Option<Markup> {
     let series = Series::of(state)?;
     let shapes = html! {
         (label(TOP, Number(series.high)))
         (label(TOP + HEIGHT, Number(series.low)))
         path.line.good d=(best_so_far(&series)) {}
-        @for point in &series.points { (dot(&series, point, targets)) }
+        @for point in &series.points { (dot(&series, point, links)) }
     };
     Some(html! {
-        p.muted { "By iteration; " (words::goal(&state.settings)) "." }
+        p.muted.lead-in { "By iteration; " (words::goal(&state.settings)) "." }
         (frame(BOTTOM, &ticks(&series), shapes))
         (legend(&LEGEND))
     })
@@ -53,14 +53,14 @@ fn best_so_far(series: &Series) -> String {
     format!("{path}H{RIGHT}")
 }
 
-fn dot(series: &Series, point: &Point, targets: &Targets) -> Markup {
+fn dot(series: &Series, point: &Point, links: &dyn Links) -> Markup {
     let (x, y) = coordinates(series, point);
     let radius = if series.points.len() > 150 { 2.5 } else { 5.0 };
     let circle = html! { circle cx=(x) cy=(y) r=(radius) {} };
     let value = Number(point.value);
     let Some(experiment) = &point.experiment else {
         let tip = format!("{value}: baseline");
-        return link(Colour::Plain, targets.metric_baseline(), &tip, circle);
+        return link(Colour::Plain, links.metric_baseline(), &tip, circle);
     };
     let class = if experiment.is_kept() {
         "good"
@@ -68,7 +68,7 @@ fn dot(series: &Series, point: &Point, targets: &Targets) -> Markup {
         "bad hollow"
     };
     let tip = format!("{value}: {}", first_line(&experiment.hypothesis));
-    link(class, targets.task(&experiment.task), &tip, circle)
+    link(class, links.task(&experiment.task), &tip, circle)
 }
 
 fn ticks(series: &Series) -> Vec<Tick> {

@@ -1,21 +1,23 @@
-//! The whole page: its head, its summary and its panels.
+//! The postmortem as one page. It has no script and loads nothing.
 
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 
 use super::activity::Activity;
-use super::markup::{Colour, clean, prose};
+use super::diff::Colouring;
+use super::markup::{clean, panel, prose};
 use super::timeline::Timeline;
-use super::{graph, metric};
-use crate::events::{Envelope, Status};
+use super::{diff, evidence, graph, metric, notes, summary};
+use crate::events::Envelope;
 use crate::kernel::State;
-use crate::projections::reports::postmortem::{Postmortem, Section, cause};
+use crate::projections::reports::postmortem::{Postmortem, cause};
 use crate::projections::tracker::TaskTracker;
+use crate::projections::views::diff::DiffView;
+use crate::projections::views::receipt::Receipt;
 use crate::projections::views::status;
 use crate::projections::words::{self, with_commas};
 use crate::text::duration;
 
-const POLICY: &str =
-    "default-src 'none'; style-src 'unsafe-inline'; base-uri 'none'; form-action 'none'";
+const POLICY: &str = "default-src 'none'; style-src 'unsafe-inline'; img-src data:; base-uri 'none'; form-action 'none'";
 
 /// A fold over one run's log, from which the page is made.
 #[derive(Default)]
@@ -30,12 +32,15 @@ impl Page {
     pub fn apply(&mut self, envelope: &Envelope, state: &State) {
         let record = self.tracker.follow(envelope, state);
         self.postmortem.apply(envelope, state);
-        self.activity.apply(&envelope.event, state, record);
+        self.activity.apply(envelope, state);
         self.timeline.apply(envelope, state, record);
     }
 
-    /// `live` says whether a process is working on the run.
-    pub fn render(&self, state: &State, live: bool) -> String {
+    /// `live` says whether a process is working on the run. Only a repository can give `changes`.
+    pub fn render(&self, state: &State, live: bool, changes: Option<&DiffView>) -> String {
+        let receipt = Receipt::with_screenshots(state);
+        let mut sections = self.postmortem.work_sections(state);
+        sections.push(self.postmortem.waiting(state, live));
         let label = status::label(state, live);
         let title = words::title(state);
         let targets = self.timeline.targets();
@@ -47,24 +52,30 @@ impl Page {
                     meta http-equiv="Content-Security-Policy" content=(POLICY);
                     meta name="viewport" content="width=device-width, initial-scale=1";
                     title { (label) ": " (title) }
-                    style { (PreEscaped(include_str!("page.css"))) }
+                    style {
+                        (PreEscaped(include_str!("views.css")))
+                        (PreEscaped(include_str!("page.css")))
+                    }
                 }
                 body {
                     header {
                         p.muted { (clean(self.postmortem.subtitle(state))) }
                         h1 { (title) }
-                        p class={ "outcome " (colour(state, live)) } {
+                        p class={ "outcome " (summary::colour(state, live)) } {
                             strong { (label) }
                             span { (prose(&cause(state, live))) }
                         }
                         (self.figures(state))
                     }
                     main {
-                        (self.summary(state, live))
+                        (evidence::render(&receipt))
+                        (notes::render(&receipt, state))
+                        div.cards { @for section in &sections { (summary::section(section)) } }
                         (panel("Stages", graph::render(state, targets)))
                         (panel("Metric", metric::render(state, targets)))
+                        @if let Some(changes) = changes { (diff::render(changes, Colouring::Now)) }
                         (panel("Who worked when", self.activity.lanes(state, targets)))
-                        (panel("Spend", self.spend(state)))
+                        (panel("Spend", summary::spend(&self.activity, &self.postmortem, state)))
                         (panel("Timeline", Some(self.timeline.render())))
                     }
                 }
@@ -85,70 +96,6 @@ impl Page {
             ("cost", words::cost(total)),
             ("time", duration(state.spending.active_ms)),
         ];
-        html! {
-            dl { @for (name, value) in figures { div { dt { (name) } dd { (value) } } } }
-        }
+        summary::figures(&figures.map(|(name, value)| (name, html! { (value) })))
     }
-
-    /// The requirements have a column to themselves or, without any, what landed.
-    fn summary(&self, state: &State, live: bool) -> Markup {
-        let mut sections = self.postmortem.sections(state);
-        sections.push(self.postmortem.waiting(state, live));
-        html! {
-            @if let Some((landed, others)) = sections.split_first() {
-                div.cards { (list(landed)) div { @for other in others { (list(other)) } } }
-            }
-        }
-    }
-
-    fn spend(&self, state: &State) -> Option<Markup> {
-        let chart = self.activity.spend(state)?;
-        let table = self.postmortem.agents_table(state);
-        let (headings, rows) = table.split_first()?;
-        Some(html! {
-            (chart)
-            div.wide {
-                table {
-                    tr { @for heading in headings { th { (heading) } } }
-                    @for row in rows { tr { @for cell in row { td { (clean(cell)) } } } }
-                }
-            }
-        })
-    }
-}
-
-fn colour(state: &State, live: bool) -> Colour {
-    match state.status() {
-        Some(Status::Failed | Status::Misconfigured | Status::LoopDetected) => Colour::Bad,
-        _ if state.is_undone_since_its_end() => Colour::Warn,
-        Some(Status::Done) => Colour::Good,
-        Some(Status::DryRun | Status::Planned) => Colour::Plain,
-        Some(Status::Unverified | Status::Interrupted | Status::BudgetSpent | Status::Stopped) => {
-            Colour::Warn
-        }
-        None if live => Colour::Plain,
-        None => Colour::Bad,
-    }
-}
-
-/// A panel with no body is left out.
-fn panel(title: &str, body: Option<Markup>) -> Markup {
-    html! {
-        @if let Some(body) = body { section { h2 { (title) } (body) } "\n" }
-    }
-}
-
-fn list(section: &Section) -> Markup {
-    let entries = html! {
-        ul {
-            @for entry in &section.entries {
-                @if let Some((first, details)) = entry.split_once('\n') {
-                    li { (prose(first)) small { (prose(details)) } }
-                } @else {
-                    li { (prose(entry)) }
-                }
-            }
-        }
-    };
-    panel(section.title, Some(entries))
 }

@@ -1,8 +1,20 @@
-//! The places in the timeline that a link can lead to.
+//! Where the parts of a chart lead.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use crate::events::{Assignment, Purpose, Seq, StageId, TaskId};
+
+/// The addresses of a run's events. Each is `None` if there is no such place to go to.
+pub trait Links {
+    fn row(&self, seq: Seq) -> Option<String>;
+
+    fn task(&self, task: &TaskId) -> Option<String>;
+
+    /// The start of the stage's latest attempt.
+    fn stage(&self, stage: &StageId) -> Option<String>;
+
+    fn metric_baseline(&self) -> Option<String>;
+}
 
 /// The rows that the timeline has drawn. Charts get their links here, so each has its target.
 #[derive(Default)]
@@ -32,25 +44,26 @@ impl Targets {
         }
         task_id(task)
     }
+}
 
-    pub fn row(&self, seq: Seq) -> Option<String> {
+impl Links for Targets {
+    fn row(&self, seq: Seq) -> Option<String> {
         self.rows
             .contains(&seq)
             .then(|| format!("#{}", row_id(seq)))
     }
 
-    pub fn task(&self, task: &TaskId) -> Option<String> {
+    fn task(&self, task: &TaskId) -> Option<String> {
         self.tasks
             .contains(task)
             .then(|| format!("#{}", task_id(task)))
     }
 
-    /// The start of the stage's latest attempt.
-    pub fn stage(&self, stage: &StageId) -> Option<String> {
+    fn stage(&self, stage: &StageId) -> Option<String> {
         self.task(self.latest_attempts.get(stage)?)
     }
 
-    pub fn metric_baseline(&self) -> Option<String> {
+    fn metric_baseline(&self) -> Option<String> {
         self.task(self.metric_baseline.as_ref()?)
     }
 }

@@ -4,12 +4,13 @@ use std::collections::BTreeMap;
 
 use maud::{Markup, html};
 
+use super::attachments::{named_text, patch};
 use super::markup::{clean, prose};
-use super::targets::Targets;
+use super::targets::{Links, Targets};
 use crate::events::{AgentName, Call, CallOutcome, Envelope, Event, Outcome, Seq};
 use crate::kernel::State;
-use crate::projections::reports::inspect::{Attachment, attachments};
 use crate::projections::tracker::TaskRecord;
+use crate::projections::views::attachments::{Attachment, attachments};
 use crate::projections::views::timeline::{Level, Line, line_of};
 use crate::projections::words;
 use crate::text::abridged;
@@ -123,11 +124,9 @@ impl Timeline {
                 // The line says it all.
                 Attachment::Text { text, .. } if !is_reply && line.text.contains(text.trim()) => {}
                 Attachment::Text { name, text } => {
-                    body.push(html! { h3 { (name) } pre { (self.shortened(&text, line.seq)) } });
+                    body.push(named_text(name, &self.shortened(&text, line.seq)));
                 }
-                Attachment::Diff(diff) => {
-                    body.push(coloured_diff(&self.shortened(&diff, line.seq)))
-                }
+                Attachment::Diff(diff) => body.push(patch(&self.shortened(&diff, line.seq))),
             }
         }
         body
@@ -192,24 +191,6 @@ fn folded(rows: &[Row]) -> Markup {
                 @if marked > 0 { ", " (marked) " marked" }
             }
             @for row in rows { (row.markup) }
-        }
-    }
-}
-
-fn coloured_diff(diff: &str) -> Markup {
-    let is_heading = |line: &str| {
-        ["+++ ", "--- ", "@"]
-            .iter()
-            .any(|start| line.starts_with(start))
-    };
-    html! {
-        pre {
-            @for line in diff.split_inclusive('\n') {
-                @if is_heading(line) { b { (line) } }
-                @else if line.starts_with('+') { ins { (line) } }
-                @else if line.starts_with('-') { del { (line) } }
-                @else { (line) }
-            }
         }
     }
 }

@@ -13,7 +13,7 @@ pub const EMPTY: &str = "The backlog is empty. Add to it with `clk backlog add \
 /// The open items, those that need the owner first, and what to do next.
 pub fn morning(view: &BacklogView) -> String {
     let mut open = Vec::from_iter(view.items.iter().filter(|item| item.status.is_open()));
-    open.sort_by_key(|item| item.status);
+    open.sort_by_key(|item| (item.status, item.place));
     let mut text = format!("Backlog: {}\n{}", view.tally(), table(&open));
     if !view.night.is_empty() {
         text += &format!("{}\n", view.night);

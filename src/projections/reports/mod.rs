@@ -1,7 +1,6 @@
 //! Texts about a run, for a terminal. All of them are safe to print.
 
 pub mod backlog;
-mod diff;
 pub mod experiments;
 pub mod inspect;
 pub mod postmortem;

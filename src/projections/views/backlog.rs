@@ -1,9 +1,10 @@
 //! The backlog at one moment.
 
+use schemars::JsonSchema;
 use serde::Serialize;
 
 use crate::events::backlog::{
-    Acceptance, Amount, Limits, NightEnd, PullRequest, RequirementStatus,
+    Acceptance, Amount, DiffSize, Limits, NightEnd, PullRequest, RequirementStatus,
 };
 use crate::events::{ItemNumber, Money, RunId, Status, Text};
 use crate::kernel::backlog::{Backlog, Fate, Item, ItemStatus, Night, Stand};
@@ -12,7 +13,7 @@ use crate::protocol::commit_message::CommitMessage;
 use crate::text::{count, duration, list};
 
 /// What `clk backlog list --json` prints of an item. Scripts rely on its names.
-#[derive(Clone, PartialEq, Serialize)]
+#[derive(Clone, PartialEq, Serialize, JsonSchema)]
 pub struct ItemView {
     pub id: ItemNumber,
     pub title: String,
@@ -32,6 +33,13 @@ pub struct ItemView {
     pub pull_request: Option<PullRequest>,
     /// Why it stands so, and what the owner can do.
     pub note: String,
+    /// The same without the advice, which names commands.
+    pub reason: String,
+    /// How many items take their turn before it.
+    pub place: usize,
+    pub size: Option<DiffSize>,
+    /// Whether it lacks only its turn in a night.
+    pub can_start: bool,
 }
 
 /// Every item, and how the night stands.
@@ -43,6 +51,8 @@ pub struct BacklogView {
     /// Whether an item could go on, and only lacks a night at work.
     pub awaits_night: bool,
     end: Option<NightEnd>,
+    /// The items that the night was for, if it was not for all.
+    named: Vec<ItemNumber>,
 }
 
 impl BacklogView {
@@ -62,6 +72,12 @@ impl BacklogView {
             night: night.unwrap_or_default(),
             awaits_night: !is_at_work && backlog.items().iter().any(can_go_on),
             end: backlog.night.as_ref().and_then(|night| night.end),
+            named: Vec::from_iter(
+                backlog
+                    .night
+                    .iter()
+                    .flat_map(|night| night.rules.only.clone()),
+            ),
         }
     }
 
@@ -70,10 +86,13 @@ impl BacklogView {
         let is_all_ready = self
             .items
             .iter()
+            .filter(|item| self.named.is_empty() || self.named.contains(&item.id))
             .all(|item| item.status == ItemStatus::Ready || !item.status.is_open());
         let status = match self.end {
-            Some(NightEnd::Finished) if is_all_ready => Status::Done,
-            Some(NightEnd::Finished | NightEnd::Interrupted) | None => Status::Failed,
+            Some(NightEnd::Finished | NightEnd::PartFinished) if is_all_ready => Status::Done,
+            Some(NightEnd::Finished | NightEnd::PartFinished | NightEnd::Interrupted) | None => {
+                Status::Failed
+            }
             Some(NightEnd::BudgetSpent) => Status::BudgetSpent,
             Some(NightEnd::Stopped) => Status::Stopped,
         };
@@ -103,6 +122,7 @@ impl ItemView {
     pub fn of(backlog: &Backlog, item: &Item) -> Self {
         let stand = backlog.stand_of(item);
         let report = item.report.clone().unwrap_or_default();
+        let reason = reason(item, stand);
         Self {
             id: item.number,
             title: CommitMessage::from_task(&item.spec.text).subject,
@@ -118,7 +138,14 @@ impl ItemView {
             cost: (!report.has_unpriced_calls).then(|| item.spent.cost().dollars()),
             questions: report.questions,
             pull_request: item.publication.request.clone(),
-            note: note(item, stand),
+            note: match advice(item, stand) {
+                Some(advice) => format!("{}; {advice}", reason.trim_end_matches('.')),
+                None => reason.clone(),
+            },
+            reason,
+            place: item.place,
+            size: report.size,
+            can_start: stand.can_be_started(),
         }
     }
 
@@ -154,55 +181,29 @@ impl ItemView {
     }
 }
 
-fn note(item: &Item, stand: Stand) -> String {
-    let id = item.number;
+fn reason(item: &Item, stand: Stand) -> String {
     let report = item.report.clone().unwrap_or_default();
-    let cause = first_line(report.error.as_ref().unwrap_or(&report.cause));
+    let question = report.questions.first().map(|text| first_line(text));
+    let request = item.publication.request.as_ref();
     match stand {
         Stand::After(earlier) => format!("it comes after item {earlier}"),
         Stand::ToBegin if let Some(why) = &item.rebuild => {
             format!("it is to be built again: {}", first_line(why))
         }
-        Stand::ToBegin | Stand::Live => String::new(),
         Stand::ToResume => "it is to be resumed".to_owned(),
         Stand::ShortOf(_) => "it needs more of the night's budget".to_owned(),
-        Stand::Resting if report.status.is_none() => {
-            format!("its run keeps crashing; see `clk replay {id}`")
+        Stand::Resting if report.status.is_none() => "its run keeps crashing".to_owned(),
+        Stand::Failed if report.lacked.is_some() => "it has reached its cap".to_owned(),
+        Stand::Resting | Stand::Broken | Stand::Failed => {
+            first_line(report.error.as_ref().unwrap_or(&report.cause))
         }
-        Stand::Resting | Stand::Broken => {
-            format!("{cause}; the next `clk backlog run` takes it up again")
-        }
-        Stand::Ready
-            if let Some(request) = item
-                .publication
-                .request
-                .as_ref()
-                .filter(|_| item.is_published()) =>
-        {
+        Stand::Ready if let Some(request) = request.filter(|_| item.is_published()) => {
             first_line(&request.url)
         }
-        Stand::Ready if let Some(question) = report.questions.first() => {
-            format!("it asks: {}", first_line(question))
-        }
-        Stand::Ready => String::new(),
-        Stand::Asking => {
-            let question = report
-                .questions
-                .first()
-                .map(|question| first_line(question));
-            format!(
-                "{}; answer with `clk say {id} \"...\"`",
-                question.unwrap_or_default().trim_end_matches('.')
-            )
-        }
-        Stand::InDoubt => format!(
-            "{}; `clk backlog redo {id} \"...\"` builds it anew",
-            item.doubt.clone().unwrap_or_default()
-        ),
-        Stand::Failed if report.lacked.is_some() => {
-            "it has reached its cap; a higher one lets it go on".to_owned()
-        }
-        Stand::Failed => format!("{cause}; `clk backlog redo {id} \"...\"` goes on"),
+        Stand::Ready if let Some(question) = &question => format!("it asks: {question}"),
+        Stand::ToBegin | Stand::Live | Stand::Ready => String::new(),
+        Stand::Asking => question.unwrap_or_default(),
+        Stand::InDoubt => item.doubt.clone().unwrap_or_default().to_string(),
         Stand::Accepted | Stand::Rejected => match &item.fate {
             Some(Fate::Accepted(Acceptance::Landed(commit))) => {
                 format!("landed as {}", commit.short())
@@ -213,11 +214,30 @@ fn note(item: &Item, stand: Stand) -> String {
     }
 }
 
+/// What the owner can do about it at the command line.
+fn advice(item: &Item, stand: Stand) -> Option<String> {
+    let id = item.number;
+    let report = item.report.as_ref();
+    Some(match stand {
+        Stand::Resting if report?.status.is_none() => format!("see `clk replay {id}`"),
+        Stand::Resting | Stand::Broken => "the next `clk backlog run` takes it up again".to_owned(),
+        Stand::Asking => format!("answer with `clk say {id} \"...\"`"),
+        Stand::InDoubt => format!("`clk backlog redo {id} \"...\"` builds it anew"),
+        Stand::Failed if report?.lacked.is_some() => "a higher one lets it go on".to_owned(),
+        Stand::Failed => format!("`clk backlog redo {id} \"...\"` goes on"),
+        _ => return None,
+    })
+}
+
 fn describe(night: &Night, is_at_work: bool) -> String {
     let (state, next) = match night.end {
         None if is_at_work => ("is at work", ", not counting the runs that are live"),
         None => ("has crashed", "; `clk backlog run` goes on"),
         Some(NightEnd::Finished) => ("has finished", ""),
+        Some(NightEnd::PartFinished) => (
+            "has worked on the items that you named",
+            "; `clk backlog run` goes on with the others",
+        ),
         Some(NightEnd::Interrupted) => (
             "was interrupted",
             "; mend the cause, and `clk backlog run` goes on",

@@ -1,5 +1,6 @@
 //! What a run's loop tried, and the metric over its iterations.
 
+use schemars::JsonSchema;
 use serde::Serialize;
 
 use crate::events::{RunId, TaskId, Text};
@@ -7,7 +8,7 @@ use crate::kernel::{Experiment, Fate, State};
 use crate::projections::words;
 
 /// A run's loop, as `clk experiments` shows it.
-#[derive(Serialize)]
+#[derive(Serialize, JsonSchema)]
 pub struct Experiments {
     pub run: RunId,
     /// `None` if no iteration has ended.
@@ -18,7 +19,7 @@ pub struct Experiments {
 }
 
 /// An iteration that has ended, or one of its candidates.
-#[derive(Serialize)]
+#[derive(Serialize, JsonSchema)]
 pub struct ExperimentView {
     /// Only this tells experiments apart: an iteration's candidates share its number.
     pub task: TaskId,
@@ -34,7 +35,7 @@ pub struct ExperimentView {
 }
 
 /// The measurements of a loop that has a baseline and at least one iteration.
-#[derive(Serialize)]
+#[derive(Serialize, JsonSchema)]
 pub struct Series {
     /// The baseline comes first.
     pub points: Vec<Point>,
@@ -44,7 +45,7 @@ pub struct Series {
 }
 
 /// One measurement.
-#[derive(Serialize)]
+#[derive(Serialize, JsonSchema)]
 pub struct Point {
     pub iteration: u32,
     pub value: f64,

@@ -2,6 +2,7 @@
 //!
 //! docs/proof.md has the schema. Keys may be added to it, and never changed.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::events::settings::ProofMode;
@@ -16,7 +17,7 @@ use crate::kernel::{Opinion, Standing, State, Visibility};
 pub const SCHEMA: u32 = 1;
 
 /// `.clk/state/receipt.json`.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Receipt {
     pub schema: u32,
@@ -60,7 +61,7 @@ pub struct Receipt {
 }
 
 /// One requirement, and its evidence.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct ReceiptRequirement {
     pub id: RequirementId,
     pub text: Text,
@@ -75,7 +76,7 @@ pub struct ReceiptRequirement {
 }
 
 /// One check. A result is `None` if it has not run on that tree.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct ReceiptCheck {
     pub command: Text,
     pub author: CheckAuthor,
@@ -86,7 +87,7 @@ pub struct ReceiptCheck {
 }
 
 /// The project's suite, or the owner's command.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct ReceiptGate {
     pub command: Text,
     pub source: GateSource,
@@ -97,7 +98,7 @@ pub struct ReceiptGate {
 }
 
 /// Files whose old tests no longer hold, and who said so.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct ReceiptRelease {
     pub path: Text,
     pub by: CheckAuthor,
@@ -105,7 +106,7 @@ pub struct ReceiptRelease {
 }
 
 /// An objection to a requirement's checks, and qa's answer.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct ReceiptDispute {
     pub requirement: RequirementId,
     pub stage: StageId,
@@ -116,7 +117,7 @@ pub struct ReceiptDispute {
 }
 
 /// What qa made of the commit.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct ReceiptReview {
     pub verdict: ReviewVerdict,
     /// Its caveats, or its objections.
@@ -124,7 +125,7 @@ pub struct ReceiptReview {
 }
 
 /// How a review ended.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum ReviewVerdict {
     Accept,
@@ -133,14 +134,14 @@ pub enum ReviewVerdict {
 }
 
 /// How far the search for untested changes came.
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct HunkCounts {
     pub total: u32,
     pub tried: u32,
 }
 
 /// A file that checks run with, whatever the commit holds at its path.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct ReceiptFile {
     pub path: RelPath,
     /// Whether builders have still not seen it. It is then in no commit.
@@ -179,7 +180,20 @@ impl From<&CheckResult> for ReceiptCheck {
 }
 
 impl Receipt {
+    /// As it is written to a file, which pictures would swell.
     pub fn of(state: &State) -> Self {
+        let mut receipt = Self::with_screenshots(state);
+        let requirements = receipt.requirements.iter_mut();
+        let checks = requirements.flat_map(|required| &mut required.checks);
+        for check in checks.chain(&mut receipt.chiefs_gate) {
+            for result in check.on_base.iter_mut().chain(&mut check.on_commit) {
+                result.screenshots.clear();
+            }
+        }
+        receipt
+    }
+
+    pub fn with_screenshots(state: &State) -> Self {
         let proof = &state.proof;
         let assessment = proof.assessment.as_deref();
         let commit = assessment

@@ -34,6 +34,7 @@ pub fn of(state: &State, sittings: u32) -> RunReport {
         questions: questions(state),
         checks: checks(&receipt),
         has_own_packages: state.proof.has_own_packages,
+        size: None,
     }
 }
 

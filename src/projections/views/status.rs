@@ -1,5 +1,6 @@
 //! A run at one moment. Throughout, `live` says whether a process is working on it.
 
+use schemars::JsonSchema;
 use serde::Serialize;
 
 pub use crate::events::backlog::RequirementStatus;
@@ -35,7 +36,7 @@ pub struct RunStatus {
 }
 
 /// What `clk status --json` prints. Scripts rely on its names and their order.
-#[derive(Serialize)]
+#[derive(Serialize, JsonSchema)]
 pub struct Facts {
     pub run: RunId,
     /// How the run ended, or what it is doing. A later undo shows in `cause` and `stages`.
@@ -74,8 +75,16 @@ pub fn requirements(state: &State) -> Vec<RequirementStatus> {
     statuses.collect()
 }
 
+pub fn questions(state: &State) -> Vec<Question> {
+    let questions = open_questions(state).map(|posting| Question {
+        from: posting.post.author.clone(),
+        text: posting.post.draft.body.clone(),
+    });
+    questions.collect()
+}
+
 /// How far a stage of the workflow has come.
-#[derive(Serialize)]
+#[derive(Serialize, JsonSchema)]
 pub struct StageStatus {
     pub id: StageId,
     pub agent: AgentName,
@@ -83,7 +92,7 @@ pub struct StageStatus {
 }
 
 /// A task that has begun and not ended.
-#[derive(Serialize)]
+#[derive(Serialize, JsonSchema)]
 pub struct TaskStatus {
     pub stage: StageId,
     pub attempt: u32,
@@ -92,7 +101,7 @@ pub struct TaskStatus {
 }
 
 /// What the whole run has used. The cost is in dollars.
-#[derive(Serialize)]
+#[derive(Serialize, JsonSchema)]
 pub struct Spent {
     pub calls: u32,
     pub tokens: u64,
@@ -102,7 +111,7 @@ pub struct Spent {
 }
 
 /// A question that the owner has not answered.
-#[derive(Serialize)]
+#[derive(Clone, Serialize, JsonSchema)]
 pub struct Question {
     pub from: AgentName,
     pub text: Text,
@@ -157,10 +166,6 @@ impl Facts {
             agent: task.assignment.agent.clone(),
             waits_on: waits_on(task, state),
         });
-        let questions = open_questions(state).map(|posting| Question {
-            from: posting.post.author.clone(),
-            text: posting.post.draft.body.clone(),
-        });
         let total = &state.spending.total;
         Self {
             run: state.run.clone(),
@@ -190,7 +195,7 @@ impl Facts {
             budget: state.settings.budget.clone(),
             branch: words::branch(&state.branch).to_owned(),
             head: state.head.clone(),
-            questions: questions.collect(),
+            questions: questions(state),
             requirements: requirements(state),
         }
     }

@@ -4,6 +4,7 @@
 
 mod commit;
 mod contention;
+pub mod diff;
 mod export;
 pub mod generated;
 mod history;

@@ -49,11 +49,6 @@ impl Postmortem {
 
     /// What happened, beginning with the requirements and what landed. Sections with nothing to say are left out.
     pub fn sections(&self, state: &State) -> Vec<Section> {
-        let findings = &self.findings;
-        let descriptions = findings.landed.iter().map(|work| work.description.clone());
-        let mut landed = vec![self.work_summary(state)];
-        landed.extend(first_and_last(descriptions.collect()));
-
         let mut proof = vec![format!("Gate: {}", words::proof(state))];
         if let Some(counts) = status::stage_counts(state) {
             proof.push(format!("Stages: {counts}"));
@@ -71,16 +66,32 @@ impl Postmortem {
                 .map(|command| format!("Try it with `{}`", first_line(&command))),
         );
 
+        let mut sections = self.work_sections(state);
+        sections.insert(1, Section::new("What proves it", proof));
+        if !asked.is_empty() {
+            sections.insert(0, Section::new("Requirements", asked));
+        }
+        sections
+    }
+
+    /// Those of the sections that the receipt does not hold. What landed is first, and always there.
+    pub fn work_sections(&self, state: &State) -> Vec<Section> {
+        let findings = &self.findings;
+        let descriptions = findings.landed.iter().map(|work| work.description.clone());
+        let mut landed = vec![self.work_summary(state)];
+        landed.extend(first_and_last(descriptions.collect()));
         let reverted = first_and_last(findings.reverted.clone());
         let mut sections = vec![
-            Section::new("Requirements", asked),
             Section::new("What landed", landed),
-            Section::new("What proves it", proof),
             Section::new("What was reverted", reverted),
             Section::new("Watchdog trips", findings.trips.clone()),
         ];
         sections.retain(|section| !section.entries.is_empty());
         sections
+    }
+
+    pub fn trips(&self) -> &[String] {
+        &self.findings.trips
     }
 
     /// What the owner has to do.
@@ -173,7 +184,7 @@ impl Postmortem {
         text
     }
 
-    pub(super) fn merge_commands(&self, state: &State) -> Option<MergeCommands> {
+    pub fn merge_commands(&self, state: &State) -> Option<MergeCommands> {
         if self.landed_commits() == 0 || state.dry_run {
             return None;
         }
@@ -193,7 +204,7 @@ pub fn cause(state: &State, live: bool) -> String {
     words::lead_with_tally(state, &bare_cause(state, live))
 }
 
-fn bare_cause(state: &State, live: bool) -> String {
+pub fn bare_cause(state: &State, live: bool) -> String {
     if let Some(cause) = status::end_cause(state) {
         return abridged(&printable(&cause), MAX_CAUSE_BYTES);
     }

@@ -1,13 +1,15 @@
 //! A card for each agent.
 
+use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::fold::{AgentActivity, AgentRecord, Dashboard, Moment};
 use crate::kernel::Task;
 use crate::projections::words::{self, first_line, stopwatch};
+use crate::text::printable;
 
 /// What one agent is doing, and what it has used. Its texts are safe to print.
-#[derive(Serialize)]
+#[derive(Serialize, JsonSchema)]
 pub struct AgentCard {
     /// Its place among the cards, which never changes.
     pub place: usize,
@@ -19,6 +21,8 @@ pub struct AgentCard {
     pub tokens: u64,
     /// What it is saying or doing, or how its last task ended.
     pub line: String,
+    /// The latest lines of its reply, while that is arriving.
+    pub arriving: Option<String>,
 }
 
 impl Dashboard {
@@ -55,6 +59,9 @@ impl Dashboard {
             elapsed_ms: agent.worked_ms + working_ms,
             tokens: spend.map_or(0, |spend| spend.tokens),
             line: first_line(&line),
+            arriving: busiest
+                .and_then(|task| arriving(task, moment))
+                .map(|text| printable(text).into_owned()),
         }
     }
 
@@ -80,14 +87,20 @@ impl Dashboard {
     }
 }
 
+fn arriving<'a>(task: &Task, moment: &'a Moment) -> Option<&'a str> {
+    let open = task.open.as_ref()?;
+    let mut replies = moment.streaming.iter();
+    let (_, text) = replies.find(|(request, _)| *request == open.id)?;
+    Some(text)
+}
+
 fn doing(task: &Task, moment: &Moment) -> String {
     let id = task.id();
     let Some(open) = &task.open else {
         return format!("{id} waits for its turn");
     };
-    let mut streaming = moment.streaming.iter();
-    if let Some((_, line)) = streaming.find(|(request, _)| *request == open.id) {
-        return line.clone();
+    if let Some(line) = arriving(task, moment).and_then(|text| text.lines().last()) {
+        return line.to_owned();
     }
     match open.working_since().ms_since(moment.now) {
         0 => format!("{id}: {}", words::activity(&open.effect)),

@@ -1,5 +1,6 @@
 //! What the owner must not miss: the run's end, a loop flag, a question and a usage pause.
 
+use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::fold::{Dashboard, Moment};
@@ -9,7 +10,7 @@ use crate::projections::words::{self, first_line};
 use crate::text::duration;
 
 /// Whether a banner brings good news, asks for the owner, or reports a fault.
-#[derive(Clone, Copy, PartialEq, Serialize)]
+#[derive(Clone, Copy, PartialEq, Serialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Tone {
     Success,
@@ -17,18 +18,32 @@ pub enum Tone {
     Trouble,
 }
 
+/// What a banner is about.
+#[derive(Clone, Copy, PartialEq, Serialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Topic {
+    End,
+    Loop,
+    Question,
+    UsageLimit,
+}
+
 /// A message across the top of the dashboard, with what the owner can do about it.
-#[derive(Serialize)]
+#[derive(Serialize, JsonSchema)]
 pub struct Banner {
+    pub topic: Topic,
     pub tone: Tone,
     pub title: String,
     pub text: String,
+    /// For the terminal's dashboard, whose commands it names.
+    #[serde(skip)]
     pub advice: &'static str,
 }
 
 impl Banner {
-    fn new(tone: Tone, title: &str, text: &str, advice: &'static str) -> Self {
+    fn new(topic: Topic, tone: Tone, title: &str, text: &str, advice: &'static str) -> Self {
         Self {
+            topic,
             tone,
             title: title.to_uppercase(),
             text: first_line(text),
@@ -66,6 +81,7 @@ impl Dashboard {
         let cause = cause.as_deref().unwrap_or("clk is no longer running");
         let text = cause.strip_prefix(&format!("{label} ")).unwrap_or(cause);
         Some(Banner::new(
+            Topic::End,
             tone,
             &label,
             &words::lead_with_tally(state, text),
@@ -77,7 +93,13 @@ impl Dashboard {
         let trip = self.trip.as_ref()?;
         let text = format!("{} ({}): {}", trip.exchange.0, trip.rule, trip.evidence);
         let advice = "Type a hint to steer the team.";
-        Some(Banner::new(Tone::Trouble, "loop detected", &text, advice))
+        Some(Banner::new(
+            Topic::Loop,
+            Tone::Trouble,
+            "loop detected",
+            &text,
+            advice,
+        ))
     }
 
     fn question_banner(&self) -> Option<Banner> {
@@ -87,7 +109,13 @@ impl Dashboard {
         let post = &status::open_questions(&self.state).last()?.post;
         let text = format!("{}: {}", post.author, first_line(&post.draft.body));
         let advice = "Type your answer.";
-        Some(Banner::new(Tone::Attention, "question", &text, advice))
+        Some(Banner::new(
+            Topic::Question,
+            Tone::Attention,
+            "question",
+            &text,
+            advice,
+        ))
     }
 
     fn usage_limit_banner(&self, moment: &Moment) -> Option<Banner> {
@@ -97,7 +125,13 @@ impl Dashboard {
         let until = words::date(*reset);
         let text = format!("{provider} is paused for {left}, until {until}");
         let advice = "The run goes on by itself.";
-        Some(Banner::new(Tone::Attention, "usage limit", &text, advice))
+        Some(Banner::new(
+            Topic::UsageLimit,
+            Tone::Attention,
+            "usage limit",
+            &text,
+            advice,
+        ))
     }
 }
 

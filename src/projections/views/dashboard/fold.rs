@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use schemars::JsonSchema;
 use serde::Serialize;
 
 use crate::events::{
@@ -32,15 +33,16 @@ pub struct Dashboard {
 }
 
 /// A line of the dashboard's log.
-#[derive(Serialize)]
+#[derive(Clone, Serialize, JsonSchema)]
 pub struct LogEntry {
     pub line: Line,
     pub mark: Mark,
 }
 
 /// The sign before a line of the log, which makes the main events easy to find.
-#[derive(Clone, Copy, Serialize)]
+#[derive(Clone, Copy, PartialEq, Serialize, JsonSchema, strum::IntoStaticStr)]
 #[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
 pub enum Mark {
     Routine,
     Plain,
@@ -56,12 +58,12 @@ pub struct Moment {
     pub now: Time,
     /// Whether a process is working on the run.
     pub live: bool,
-    /// The latest line of each reply that is arriving.
+    /// The latest lines of each reply that is arriving.
     pub streaming: Vec<(RequestId, String)>,
 }
 
 /// Whether an agent is at work, or else how its last task went.
-#[derive(Clone, Copy, Default, PartialEq, Serialize)]
+#[derive(Clone, Copy, Default, PartialEq, Serialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum AgentActivity {
     #[default]

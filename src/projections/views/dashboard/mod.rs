@@ -7,7 +7,7 @@ mod progress;
 mod totals;
 
 pub use agents::AgentCard;
-pub use banners::{Banner, Tone};
+pub use banners::{Banner, Tone, Topic};
 pub use fold::{AgentActivity, Dashboard, LogEntry, Mark, Moment};
 pub use progress::{LoopChart, Step, Watch};
 pub use totals::Total;

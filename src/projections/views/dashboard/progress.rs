@@ -2,6 +2,7 @@
 
 use std::cmp::Reverse;
 
+use schemars::JsonSchema;
 use serde::{Serialize, Serializer};
 
 use super::fold::{Dashboard, Moment};
@@ -10,9 +11,10 @@ use crate::kernel::{Experiment, Number, Progress, Standing, Task, watchdog};
 use crate::projections::words::first_line;
 
 /// A requirement, a stage, an iteration, or any other task that an agent is working on.
-#[derive(Serialize)]
+#[derive(Serialize, JsonSchema)]
 pub struct Step {
     #[serde(serialize_with = "by_name")]
+    #[schemars(with = "String")]
     pub progress: Progress,
     pub name: String,
     /// Its agent, or its measurement.
@@ -20,7 +22,7 @@ pub struct Step {
 }
 
 /// The watchdog's counters for the task that is nearest to tripping it.
-#[derive(Serialize)]
+#[derive(Serialize, JsonSchema)]
 pub struct Watch {
     pub idle_turns: usize,
     pub allowed: u32,

@@ -2,13 +2,14 @@
 
 use std::fmt;
 
+use schemars::JsonSchema;
 use serde::Serialize;
 
 use crate::events::{AgentName, Seq, StageId, Time};
 use crate::projections::words::{self, first_line};
 
 /// How much a line matters to the owner, the least first.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Level {
     /// A routine step, which is shown only on request.
@@ -21,7 +22,7 @@ pub enum Level {
 }
 
 /// One event in words.
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
 pub struct Line {
     pub seq: Seq,
     pub at: Time,

@@ -9,7 +9,7 @@ use crate::text::printable;
 const MAX_COMPARED_BYTES: usize = 256 * 1024;
 
 /// Safe to print, and so for reading rather than for `git apply`.
-pub fn unified(changes: &[Change]) -> String {
+pub fn diff(changes: &[Change]) -> String {
     printable(&changes.iter().map(of_file).collect::<String>()).into_owned()
 }
 

@@ -1,0 +1,133 @@
+// Sending forms to the API, and saying what came of that.
+
+import { above, all, fromTemplate, one, prose } from "./dom.js";
+import { go, load, sentence } from "./screen.js";
+import { Failure, post } from "./server.js";
+
+/** @typedef {{ text: string, exit_code: number, warnings: string[], run: string | null }} Outcome */
+
+const SETTING = "settings.";
+const TOAST_MS = 6000;
+
+/**
+ * Good news of one line goes by itself. Anything else stays until it is dismissed.
+ * @param {string} text
+ * @param {"good" | "warn" | "bad"} tone
+ */
+function toast(text, tone) {
+  const toast = fromTemplate("toast", { text });
+  toast.classList.add(tone);
+  one("button", toast).addEventListener("click", () => toast.remove());
+  one("#toasts").append(toast);
+  if (tone === "good" && !text.includes("\n")) setTimeout(() => toast.remove(), TOAST_MS);
+}
+
+/** @param {HTMLFormElement} form */
+function fieldsOf(form) {
+  const fields = /** @type {HTMLInputElement[]} */ (all("[name]", form));
+  return fields.filter((field) => (field.type === "checkbox" ? field.checked : field.value.trim() !== ""));
+}
+
+/** @param {HTMLInputElement} field */
+function jsonOf(field) {
+  if (field.type === "checkbox") return true;
+  if (field.type === "number") return field.valueAsNumber;
+  if ("json" in field.dataset) return JSON.parse(field.value);
+  if ("numbers" in field.dataset) return field.value.match(/\d+/g)?.map(Number) ?? [];
+  return field.value;
+}
+
+/**
+ * @param {HTMLFormElement} form
+ * @param {string} given What is sent beside the fields, as JSON.
+ */
+function bodyOf(form, given) {
+  const body = JSON.parse(given);
+  for (const field of fieldsOf(form)) {
+    if (field.name.startsWith(SETTING)) {
+      body.settings = { ...body.settings, [field.name.slice(SETTING.length)]: String(jsonOf(field)).trim() };
+    } else {
+      body[field.name] = jsonOf(field);
+    }
+  }
+  return body;
+}
+
+/**
+ * @param {HTMLFormElement} form
+ * @param {HTMLElement | null} button
+ */
+async function send(form, button) {
+  if (form.ariaBusy) return;
+  const { post: route = "", body = "{}", then, quiet, done = "{text}" } = { ...form.dataset, ...button?.dataset };
+  const dialog = form.closest("dialog");
+  const errorLine = form.querySelector(".form-error");
+  form.ariaBusy = "true";
+  button?.classList.add("sending");
+  errorLine?.replaceChildren();
+  one("#toasts").replaceChildren();
+  /** @type {Outcome | Failure} */
+  const result = await post(route, bodyOf(form, body)).catch(Failure.of);
+  form.ariaBusy = null;
+  button?.classList.remove("sending");
+  if (result instanceof Failure) {
+    const text = `${sentence(result.message)} ${sentence(result.hint)}`;
+    if (errorLine && dialog?.open) errorLine.replaceChildren(...prose(text));
+    else toast(text, "bad");
+    await load();
+    return;
+  }
+
+  form.dispatchEvent(new Event("sent", { bubbles: true }));
+  form.reset();
+  dialog?.close();
+  // The screen comes first, so that the next key finds the buttons of the new state.
+  await (then && result.run ? go(then.replace("{run}", result.run)) : load());
+  const text = done.replace("{text}", () => result.text);
+  if (result.warnings.length > 0) toast(result.warnings.join("\n"), "warn");
+  if (quiet === undefined) toast(text, result.exit_code === 0 ? "good" : "bad");
+}
+
+/**
+ * A form that only changes the address, such as the history's filters.
+ * @param {HTMLFormElement} form
+ */
+function query(form) {
+  const query = new URLSearchParams(location.search);
+  for (const field of all("[name]", form)) query.delete(field.getAttribute("name") ?? "");
+  query.delete(form.dataset.without ?? "");
+  for (const field of fieldsOf(form)) query.set(field.name, field.value);
+  go(`?${query}`, "replaceState");
+}
+
+/** @param {HTMLElement} button */
+function openDialog(button) {
+  const dialog = document.getElementById(button.dataset.open ?? "");
+  if (!(dialog instanceof HTMLDialogElement)) return;
+  for (const [name, value] of Object.entries(JSON.parse(button.dataset.fill ?? "{}"))) {
+    /** @type {HTMLInputElement} */ (one(`[name=${name}]`, dialog)).value = value;
+  }
+  dialog.querySelector(".form-error")?.replaceChildren();
+  dialog.showModal();
+  // With nothing to type, Enter is all that is left to press.
+  const [first] = all("textarea, .field input, .primary", dialog);
+  first?.focus();
+}
+
+export function handleForms() {
+  document.addEventListener("submit", (event) => {
+    event.preventDefault();
+    const form = /** @type {HTMLFormElement} */ (event.target);
+    if ("get" in form.dataset) query(form);
+    else send(form, event.submitter);
+  });
+  document.addEventListener("input", (event) => {
+    const form = above(event.target, "form[data-get]");
+    if (form instanceof HTMLFormElement) query(form);
+  });
+  document.addEventListener("click", (event) => {
+    const opener = above(event.target, "[data-open]");
+    if (opener) openDialog(opener);
+    above(event.target, "[data-close]")?.closest("dialog")?.close();
+  });
+}

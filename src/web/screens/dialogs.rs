@@ -1,0 +1,91 @@
+//! The dialogs in which the owner decides about an item or a run.
+
+use maud::{Markup, html};
+use serde_json::json;
+
+use super::forms::{self, Dialog};
+use crate::app::monitor::Subject;
+use crate::projections::html::clean;
+use crate::projections::views::backlog::ItemView;
+
+pub fn all(subject: &Subject) -> Markup {
+    let can = &subject.can;
+    html! {
+        @if let Some(entry) = &subject.item {
+            @if can.accept { (accept(&entry.item)) }
+            @if can.reject { (reject(&entry.item)) }
+            @if can.publish { (publish(&entry.item)) }
+        }
+        @if can.redo { (redo(subject)) }
+        @if can.resume { (resume(subject)) }
+    }
+}
+
+fn of_item(item: &ItemView, command: &str, verb: &str, content: Markup) -> Markup {
+    let dialog = Dialog {
+        id: command,
+        title: &format!("{verb} item {}", item.id),
+        route: &format!("/api/items/{}/{command}", item.id),
+        body: json!({}),
+        submit: verb,
+        then: None,
+    };
+    dialog.with(content)
+}
+
+fn accept(item: &ItemView) -> Markup {
+    let content = html! {
+        p { "It lands on " code { (clean(&item.target)) } ", if the tests and the checks still pass there. Your hooks run." }
+        div data-load={ "/views/items/" (item.id) "/commits" } { p.muted { "Loading its commits…" } }
+        label.choice { input type="checkbox" name="squash"; "Make one commit of it" }
+    };
+    of_item(item, "accept", "Accept", content)
+}
+
+fn reject(item: &ItemView) -> Markup {
+    let content =
+        html! { p { "It is set aside, and its branch stays. Sending it back takes it up again." } };
+    of_item(item, "reject", "Reject", content)
+}
+
+fn publish(item: &ItemView) -> Markup {
+    let content = html! {
+        p { "Its commits are pushed, and a pull request for " code { (clean(&item.target)) } " is opened with its evidence." }
+    };
+    of_item(item, "publish", "Publish", content)
+}
+
+fn redo(subject: &Subject) -> Markup {
+    let is_forked = subject.item.is_none() && !subject.can.stop;
+    let dialog = Dialog {
+        id: "redo",
+        title: "Send it back",
+        route: &format!("/api/runs/{}/redo", subject.name()),
+        body: json!({}),
+        submit: "Send back",
+        then: forms::TO_NEW_RUN.filter(|_| is_forked),
+    };
+    dialog.with(html! {
+        p.muted {
+            "Each comment becomes a requirement with a check of its own, and the work goes on from where it is"
+            (if is_forked { ", as a new run." } else { "." })
+        }
+        div #listed-comments data-keep { ul.entries {} input type="hidden" name="comments" data-json; }
+        (forms::text_area("About the work as a whole", "Or press c on a line of the diff"))
+    })
+}
+
+fn resume(subject: &Subject) -> Markup {
+    let dialog = Dialog {
+        id: "resume",
+        title: "Resume the run",
+        route: &format!("/api/runs/{}/resume", subject.name()),
+        body: json!({}),
+        submit: "Resume",
+        then: forms::TO_NEW_RUN,
+    };
+    dialog.with(html! {
+        p.muted { "This signs off on whatever held it. A run that has failed goes on once you have said something to it, or given it another limit." }
+        div.fields { (forms::budget()) }
+    })
+}

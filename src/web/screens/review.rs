@@ -1,0 +1,113 @@
+//! An item's or a run's evidence, and then its diff.
+
+use anyhow::Result;
+use maud::{Markup, html};
+use serde::Deserialize;
+
+use super::parts::Nothing;
+use super::subject::{self, Address, Named, Tab};
+use crate::app::backlog;
+use crate::app::monitor::{Monitor, NotFound, RunReader, Subject};
+use crate::events::CommitId;
+use crate::projections::html::attachments::output;
+use crate::projections::html::diff::{self, Colouring};
+use crate::projections::html::{clean, evidence, metric, notes, panel, prose};
+use crate::projections::views::diff::DiffView;
+use crate::projections::views::receipt::Receipt;
+
+/// The path of one piece of a diff.
+#[derive(Deserialize)]
+pub struct PiecePath {
+    name: String,
+    tip: CommitId,
+    file: usize,
+    piece: usize,
+}
+
+pub fn render(monitor: &Monitor, Named { name }: Named, _: Nothing) -> Result<Markup> {
+    let subject = monitor.subject(&name)?;
+    let content = match &subject.dir {
+        Some(run) => monitor.with_run(run, |reader| of_run(&subject, reader)),
+        None => html! {
+            (panel("Asked for", subject.item.as_ref().map(|entry| html! { p.words { (prose(&entry.item.text)) } })))
+            p.empty { "It has not begun. Its evidence and its diff will be here." }
+        },
+    };
+    subject::frame(monitor, &subject, Tab::Review, content)
+}
+
+fn of_run(subject: &Subject, reader: &mut RunReader) -> Markup {
+    let address = Address::of(subject);
+    let (tip, changes) = (reader.tip(), reader.diff());
+    let state = reader.state();
+    let mut receipt = Receipt::with_screenshots(state);
+    receipt.head = tip.clone();
+    let pieces = format!("/views/runs/{}/diff/{tip}", state.run);
+    let untested = receipt.untested_changes.len();
+    let merge = reader
+        .postmortem
+        .merge_commands(state)
+        .and_then(|commands| commands.merge);
+    html! {
+        div.columns {
+            div.main-column {
+                div #evidence {
+                    @if state.idea.statement.trim_end_matches('.') != &*state.idea.title {
+                        details.asked { summary { "What was asked for" } p.words { (prose(&state.idea.statement)) } }
+                    }
+                    (evidence::render(&receipt))
+                    (notes::render(&receipt, state))
+                    (panel("Metric", metric::render(state, &address)))
+                }
+                div #changes data-keep={ (tip) "-" (untested) "-" (changes.is_ok()) } {
+                    @match &changes {
+                        Ok(changes) => (diff::render(changes, Colouring::Later { address: &pieces })),
+                        Err(error) => p.callout.bad { b { "The diff cannot be read: " } (prose(&format!("{error:#}"))) },
+                    }
+                }
+                @if let Some(merge) = merge.filter(|_| subject.item.is_none() && !reader.is_live()) {
+                    (panel("To take it", Some(output(&merge))))
+                }
+            }
+            @if let Some(changes) = changes.as_ref().ok().filter(|changes| changes.files.len() > 1) { (outline(changes)) }
+        }
+    }
+}
+
+fn outline(changes: &DiffView) -> Markup {
+    html! {
+        nav.outline aria-label="Changed files" {
+            h2 { "Files" }
+            @for (place, file) in changes.files.iter().enumerate() {
+                @let path = &file.diff.path;
+                a.has-untested[!file.untested.is_empty()].muted[file.diff.is_generated] href={ "#file-" (place) } title=(clean(path)) {
+                    span { (clean(path.file_name())) }
+                    (diff::line_counts(file.diff.added, file.diff.removed))
+                }
+            }
+        }
+    }
+}
+
+pub fn piece(monitor: &Monitor, path: PiecePath, _: Nothing) -> Result<Markup> {
+    let subject = monitor.subject(&path.name)?;
+    let (tip, changes) = monitor.with_run(subject.require_run()?, |reader| {
+        (reader.tip(), reader.diff())
+    });
+    let piece = diff::piece(&*changes?, path.file, path.piece).filter(|_| tip == path.tip);
+    Ok(piece.ok_or_else(|| NotFound("such part of the diff any longer".to_owned()))?)
+}
+
+pub fn commits(monitor: &Monitor, Named { name }: Named, _: Nothing) -> Result<Markup> {
+    let item = monitor.subject(&name)?.item_number();
+    let item = item.ok_or_else(|| NotFound(format!("item {name}")))?;
+    let messages = backlog::commit_messages(&monitor.project, item)?;
+    Ok(html! {
+        ul.entries.commits {
+            @for message in &messages {
+                @let (subject, body) = message.trim().split_once('\n').unwrap_or((message, ""));
+                li { b { (clean(subject)) } small { (clean(body.trim())) } }
+            }
+        }
+    })
+}
