@@ -8,6 +8,7 @@ import traceback
 from fnmatch import fnmatch
 from pathlib import Path
 
+import meanwhile
 import safety
 import screens
 import scripting
@@ -19,7 +20,7 @@ QUIET = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "
 
 def main() -> None:
     clk, chromium, axe, *patterns = sys.argv[1:]
-    cases = screens.CASES + safety.CASES + scripting.CASES
+    cases = screens.CASES + meanwhile.CASES + safety.CASES + scripting.CASES
     cases = [case for case in cases if any(fnmatch(case.__name__, pattern) for pattern in patterns or ["*"])]
     expect.set_options(timeout=45_000)
     failures = 0

@@ -58,9 +58,9 @@ def the_morning_lists_adds_orders_starts_and_answers(rig: Rig) -> None:
     page.locator("#item-6 a").focus()
     for order in (["4", "6", "5"], ["6", "4", "5"]):
         rig.keys("K")
-        expect(page.locator("#group-4 .id")).to_have_text(order)
+        expect(page.locator("#group-5 .id")).to_have_text(order)
     page.get_by_role("button", name="Move item 4 down").click()
-    expect(page.locator("#group-4 .id")).to_have_text(["6", "5", "4"])
+    expect(page.locator("#group-5 .id")).to_have_text(["6", "5", "4"])
     rig.look("morning")
 
     page.get_by_role("button", name="Start item 5").click()
@@ -339,6 +339,7 @@ def a_loops_chart_opens_each_experiment(rig: Rig) -> None:
         expect(page.locator("#charts .standing .pill")).to_have_text(fate)
         expect(page.locator("#charts .words")).to_have_text(f"It can be done in {values[number - 1]}")
         expect(page.locator(".picked ins")).to_have_text(f"+print({values[number - 1]})")
+    expect(page.get_by_role("button", name="Send back")).to_have_count(0)
     rig.look("experiment")
 
 

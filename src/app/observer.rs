@@ -40,6 +40,8 @@ pub enum Notice {
     Warning(String),
     /// Something about the repository that clk does not honour, such as its hooks.
     Note(String),
+    /// A command that the owner is waiting for.
+    Running(String),
     /// The sandbox that confines the run's commands.
     Confined(String),
     /// Why the run's commands are not confined.
@@ -61,7 +63,7 @@ impl fmt::Display for Notice {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Warning(text) => write!(f, "warning: {text}"),
-            Self::Note(text) => write!(f, "note: {text}"),
+            Self::Note(text) | Self::Running(text) => write!(f, "note: {text}"),
             Self::Confined(text)
             | Self::Unconfined(text)
             | Self::Cluster(text)

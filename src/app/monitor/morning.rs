@@ -73,6 +73,11 @@ pub struct Setup {
 }
 
 impl MorningItem {
+    /// Whether it has begun, and waits for a night to take it up again.
+    pub fn is_paused(&self) -> bool {
+        self.item.status == ItemStatus::Running && self.item.can_start
+    }
+
     /// A live item's question or command waits for the owner as much as a blocked item does.
     pub fn needs_owner(&self) -> bool {
         self.item.status == ItemStatus::NeedsYou
@@ -85,6 +90,8 @@ pub(super) struct Reported {
     view: ItemView,
     pub run: Option<RunDir>,
     is_started: bool,
+    /// Whether it was started by a night that has since crashed.
+    is_orphaned: bool,
     spent: Amount,
     spent_by_run: Amount,
 }
@@ -97,6 +104,7 @@ impl Reported {
                 .run()
                 .and_then(|run| ledger.runs.project(run).worktree_run()),
             is_started: item.grant.is_some(),
+            is_orphaned: item.grant.is_some() && !ledger.is_at_work(),
             spent: item.spent,
             spent_by_run: item.spent_by_run(),
         }
@@ -122,7 +130,15 @@ impl Monitor {
                 night.spent = night.spent + unreported;
             }
         }
-        items.sort_by_key(|entry| (!entry.needs_owner(), entry.item.status, entry.item.place));
+        items.sort_by_key(|entry| {
+            let item = &entry.item;
+            (
+                !entry.needs_owner(),
+                item.status,
+                entry.is_paused(),
+                item.place,
+            )
+        });
         let has_unpriced_calls = items.iter().any(|entry| entry.item.cost.is_none());
         let night = night.map(|night| NightView::of(&night, is_at_work, has_unpriced_calls));
         Ok(Morning { items, night })
@@ -131,6 +147,7 @@ impl Monitor {
     /// Also returns what the item's run has spent since it last reported.
     pub(super) fn bring_up_to_date(&self, reported: Reported) -> (MorningItem, Amount) {
         let mut item = reported.view;
+        item.can_start |= reported.is_orphaned;
         let started = reported
             .run
             .filter(|run| reported.is_started && run.log().exists());
@@ -147,6 +164,7 @@ impl Monitor {
         item.cost = run.cost.map(|_| spent.cost().dollars());
         item.requirements.clone_from(&run.requirements);
         let live = Some(run).filter(|run| run.is_live);
+        item.can_start &= live.is_none();
         (MorningItem { item, live }, unreported)
     }
 

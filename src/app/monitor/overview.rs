@@ -21,6 +21,7 @@ pub struct RunOverview {
     /// `running`, `crashed`, `unreadable`, or how it ended.
     pub status: String,
     pub is_live: bool,
+    pub is_fork: bool,
     /// What it is doing, or why it ended.
     pub reason: String,
     pub started: Time,
@@ -54,6 +55,7 @@ impl RunOverview {
             title: words::title(state),
             status: status::label(state, is_live),
             is_live,
+            is_fork: state.is_fork,
             reason: doing(reader).unwrap_or_else(|| bare_cause(state, is_live)),
             started: state.started,
             requirements: status::requirements(state),

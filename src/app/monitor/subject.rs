@@ -11,8 +11,8 @@ use super::reader::RunReader;
 use crate::app::ledger::Ledger;
 use crate::app::lookup::{all_runs, locate};
 use crate::app::project::LAST_RUN;
-use crate::events::{ItemNumber, RunId, Status};
-use crate::kernel::backlog::ItemStatus;
+use crate::events::{ItemNumber, Job, RunId, Status};
+use crate::kernel::backlog::{Backlog, Item, ItemStatus};
 use crate::workspace::paths::RunDir;
 
 /// The error of asking for something that is not there.
@@ -27,8 +27,18 @@ pub struct Subject {
     /// `None` for an item that has not begun.
     pub run: Option<RunOverview>,
     pub can: Abilities,
+    pub neighbours: Neighbours,
     #[serde(skip)]
     pub dir: Option<RunDir>,
+}
+
+/// The open items that an item is tied to.
+#[derive(Default, Serialize, JsonSchema)]
+pub struct Neighbours {
+    /// Those on whose work it is built, which must land with it.
+    pub earlier: Vec<ItemNumber>,
+    /// Those that are built on its own.
+    pub later: Vec<ItemNumber>,
 }
 
 /// The commands that apply to a [`Subject`] as it stands. Each checks again for itself.
@@ -94,13 +104,17 @@ impl Monitor {
                 RunOverview::of(reader)
             })
         });
+        let mut neighbours = Neighbours::default();
         if let Some(item) = &item {
             can = can.for_item(item);
+            let of = |ledger: &Ledger| Neighbours::of(&ledger.backlog, item.item.id);
+            neighbours = self.with_ledger(|ledger| ledger.map(of).unwrap_or_default())?;
         }
         Ok(Subject {
             item,
             run,
             can,
+            neighbours,
             dir,
         })
     }
@@ -123,6 +137,21 @@ impl Monitor {
     }
 }
 
+impl Neighbours {
+    fn of(backlog: &Backlog, number: ItemNumber) -> Self {
+        let earlier = backlog.item(number).map(|item| backlog.before(item));
+        let later = backlog
+            .items()
+            .iter()
+            .filter(|other| other.spec.after.contains(&number));
+        let if_open = |item: &Item| item.fate.is_none().then_some(item.number);
+        Self {
+            earlier: earlier.into_iter().flatten().filter_map(if_open).collect(),
+            later: later.filter_map(if_open).collect(),
+        }
+    }
+}
+
 impl Abilities {
     fn of_run(reader: &RunReader) -> Self {
         let state = reader.state();
@@ -132,7 +161,7 @@ impl Abilities {
         let can_go_on = is_owners && !state.status().is_some_and(Status::is_closed);
         let has_evidence = state.proves() || state.gate.pinned.is_some();
         Self {
-            redo: is_owners && state.repo_baseline.is_some(),
+            redo: is_owners && !matches!(state.job, Job::Loop(_)) && state.repo_baseline.is_some(),
             say: can_go_on,
             stop: is_live,
             resume: can_go_on && !is_live,

@@ -35,6 +35,7 @@ use super::observer::Observer;
 use super::project::Project;
 use crate::config::Override;
 use crate::error::usage;
+use crate::events::Job;
 use crate::events::RunId;
 
 /// The project in which the action is to be carried out. For a run in a worktree, that is not the
@@ -109,9 +110,16 @@ pub fn redo(
         let said = steer::say(&locate_latest(project, run)?, &orders, observer)?;
         return Ok(Redone::Told(said));
     }
+    let state = state_of(&dir.log())?;
+    if matches!(state.job, Job::Loop(_)) {
+        return Err(usage(
+            "a loop has no requirements, so it cannot be sent back",
+            "begin another with `clk loop \"GOAL\"`",
+        ));
+    }
     let action = RunAction::Fork(ForkRequest {
         run: run.to_string(),
-        at: state_of(&dir.log())?.seq,
+        at: state.seq,
         say: Some(orders),
     });
     execute(project, RunCommand { action, overrides }, observer).map(Redone::Worked)

@@ -98,7 +98,7 @@ impl<'a> Bench<'a> {
         let Trial {
             kind, line, tree, ..
         } = trial;
-        observer.notice(Notice::Note(format!(
+        observer.notice(Notice::Running(format!(
             "running `{}` on {}",
             headline(line, 100),
             tree.commit.short()

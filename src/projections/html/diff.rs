@@ -85,12 +85,16 @@ fn untested_list(diff: &DiffView) -> Markup {
             });
         }
     }
+    let all = links.len() + diff.untested_elsewhere;
     html! {
-        @if !links.is_empty() {
+        @if all > 0 {
             div.callout.warn {
                 p {
-                    b { (count(links.len(), "untested change")) ", to read first. " }
+                    b { (count(all, "untested change")) ", to read first. " }
                     "Each can be taken back with no check or test noticing."
+                    @if diff.untested_elsewhere > 0 {
+                        " That counts " (diff.untested_elsewhere) " with no line to mark, such as code that only moved with its file."
+                    }
                 }
                 p.places { @for link in links { (link) } }
             }
@@ -120,12 +124,27 @@ fn heading(file: &MarkedFile) -> Markup {
                 Some(FileMode::Regular) => (pill(Colour::Idle, "plain file")),
                 None => {}
             }
+            @if let Some(change) = change_of_line_endings(diff) { (pill(Colour::Warn, change)) }
             @if diff.is_generated { (pill(Colour::Idle, "generated")) }
             @if !file.untested.is_empty() {
                 (pill(Colour::Warn, &format!("{} untested", file.untested.len())))
             }
             (line_counts(diff.added, diff.removed))
         }
+    }
+}
+
+/// The lines themselves do not show it.
+fn change_of_line_endings(diff: &FileDiff) -> Option<&'static str> {
+    let has_crlf = |file: &File| memchr::memmem::find(&file.content, b"\r\n").is_some();
+    match (
+        has_crlf(diff.before.as_ref()?),
+        has_crlf(diff.after.as_ref()?),
+    ) {
+        _ if diff.is_binary => None,
+        (true, false) => Some("CRLF → LF"),
+        (false, true) => Some("LF → CRLF"),
+        _ => None,
     }
 }
 

@@ -51,15 +51,20 @@ pub fn render(receipt: &Receipt) -> Markup {
 }
 
 fn requirement(required: &ReceiptRequirement, is_open: bool) -> Markup {
+    let mut failures = required
+        .checks
+        .iter()
+        .filter_map(|tried| tried.failure.as_deref());
+    let checks_say_why = required.status == ProofStatus::Proven
+        || failures.any(|failure| required.reason.contains(failure));
     html! {
         details.claim id={ "requirement-" (required.id) } open[is_open] {
             summary data-stop {
                 (pill(colour(required.status), required.status.name()))
                 span { b { (required.id) } " " (prose(&required.text)) }
             }
-            // Of a proven one, the checks say the same.
-            @if required.status != ProofStatus::Proven { p.muted { (prose(&required.reason)) } }
-            @if let Some(why) = &required.judged {
+            @if !checks_say_why { p.muted { (prose(&required.reason)) } }
+            @if let Some(why) = required.judged.as_ref().filter(|_| required.status != ProofStatus::Judged) {
                 p.muted { "No command can show it: " (prose(why)) }
             }
             @if !required.tests.is_empty() {

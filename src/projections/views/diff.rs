@@ -13,6 +13,8 @@ use crate::workspace::git::diff::{DiffLine, FileDiff, LineKind};
 #[derive(Default, Serialize, JsonSchema)]
 pub struct DiffView {
     pub files: Vec<MarkedFile>,
+    /// How many untested changes have no lines here, such as code that only moved with its file.
+    pub untested_elsewhere: usize,
 }
 
 /// One file of a [`DiffView`].
@@ -33,7 +35,11 @@ impl DiffView {
             MarkedFile { diff, untested }
         }));
         files.sort_by_key(|file| (file.diff.is_generated, file.untested.is_empty()));
-        Self { files }
+        let marked: usize = files.iter().map(|file| file.untested.len()).sum();
+        Self {
+            files,
+            untested_elsewhere: untested.len() - marked,
+        }
     }
 
     pub fn size(&self) -> DiffSize {

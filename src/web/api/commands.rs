@@ -52,6 +52,8 @@ struct Accept {
     message: Option<String>,
     /// Accepted items whose checks it may break.
     despite: Vec<ItemNumber>,
+    /// Items to land before it, such as those that it is built on.
+    with: Vec<ItemNumber>,
 }
 
 /// What it leaves out stays as the unfinished night had it.
@@ -209,7 +211,7 @@ fn move_item(monitor: &Monitor, path: ItemPath, body: MoveItem) -> Result<Outcom
 
 fn accept(monitor: &Monitor, path: ItemPath, body: Accept) -> Result<Outcome> {
     let request = AcceptRequest {
-        items: vec![existing(monitor, path)?],
+        items: [body.with, vec![existing(monitor, path)?]].concat(),
         squash: body.squash,
         message: body.message,
         despite: body.despite,

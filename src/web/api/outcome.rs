@@ -6,7 +6,7 @@ use serde::Serialize;
 
 use crate::app::background::BackgroundCommand;
 use crate::app::verify::Verification;
-use crate::app::{Command, Project, Reply};
+use crate::app::{Command, Notice, Project, Reply};
 use crate::events::RunId;
 use crate::text::printable;
 
@@ -30,7 +30,12 @@ pub fn carry_out(project: &Project, command: &Command) -> Result<Outcome> {
         None => Outcome::under_way(process.run()),
     };
     outcome.text = printable(outcome.text.trim_end()).into_owned();
-    outcome.warnings = process.notices().iter().map(ToString::to_string).collect();
+    let notices = process.notices();
+    // What was running is over by now.
+    let lasting = notices
+        .iter()
+        .filter(|notice| !matches!(notice, Notice::Running(_)));
+    outcome.warnings = lasting.map(ToString::to_string).collect();
     process.detach();
     Ok(outcome)
 }

@@ -6,6 +6,12 @@ import { above, all, focus, fromTemplate, one } from "./dom.js";
 
 const QUOTED_CHARACTERS = 200;
 
+/**
+ * The line that each box was opened on.
+ * @type {WeakMap<Element, Comment>}
+ */
+const placeOfBox = new WeakMap();
+
 const storageKey = () => `clk-comments-${one(".screen").dataset.run}`;
 const canComment = () => document.querySelector("#listed-comments") !== null;
 
@@ -50,17 +56,18 @@ function emptyCommentOn(line) {
 /**
  * The field below a line, which it makes if there is none.
  * @param {HTMLElement} line
- * @param {string} text
+ * @param {Comment} comment
  */
-function fieldBelow(line, text) {
+function fieldBelow(line, comment) {
   if (line.nextElementSibling?.matches(".comment")) return one("textarea", line.nextElementSibling);
-  const place = emptyCommentOn(line);
+  const place = { ...comment, text: "" };
   const box = fromTemplate("comment");
+  placeOfBox.set(box, place);
   const field = /** @type {HTMLTextAreaElement} */ (one("textarea", box));
-  field.value = text;
+  field.value = comment.text;
   field.ariaLabel = `Comment on ${place.path}, line ${place.line}`;
   const leave = () => {
-    focus(line);
+    if (box.previousElementSibling instanceof HTMLElement) focus(box.previousElementSibling);
     if (!field.value.trim()) box.remove();
   };
   field.addEventListener("input", () => save({ ...place, text: field.value }));
@@ -80,15 +87,36 @@ function fieldBelow(line, text) {
 
 /** @param {HTMLElement | null} line */
 export function commentOn(line) {
-  if (line?.matches(".file .code-line") && canComment()) focus(fieldBelow(line, ""));
+  if (line?.matches(".file .code-line") && canComment()) focus(fieldBelow(line, emptyCommentOn(line)));
+}
+
+/**
+ * The nearest line that says what the comment's line said, since later work may have moved that.
+ * @param {Comment} comment
+ */
+function lineOf(comment) {
+  const side = comment.removed ? ":not([data-new])" : "[data-new]";
+  const lines = all(`.file[data-path="${CSS.escape(comment.path)}"] .code-line${side}`);
+  /** @param {HTMLElement} line */
+  const distance = (line) => Math.abs(Number(line.dataset.new ?? line.dataset.old) - comment.line);
+  lines.sort((one, other) => distance(one) - distance(other));
+  return lines.find((line) => emptyCommentOn(line).code === comment.code);
 }
 
 /** A comment whose line has changed since is still listed, and still sent. */
 function showInDiff() {
+  for (const box of all("div.comment")) {
+    const place = placeOfBox.get(box);
+    const line = place && lineOf(place);
+    if (line?.nextElementSibling === box) continue;
+    const hadFocus = box.contains(document.activeElement);
+    if (line) line.after(box);
+    else box.remove();
+    if (hadFocus) one("textarea", box).focus();
+  }
   for (const comment of saved()) {
-    const number = comment.removed ? `[data-old="${comment.line}"]:not([data-new])` : `[data-new="${comment.line}"]`;
-    const [line] = all(`.file[data-path="${CSS.escape(comment.path)}"] .code-line${number}`);
-    if (line && isSamePlace(emptyCommentOn(line), comment)) fieldBelow(line, comment.text);
+    const line = lineOf(comment);
+    if (line) fieldBelow(line, comment);
   }
 }
 
@@ -105,6 +133,7 @@ function showList() {
   one("#listed-comments ul").replaceChildren(...rows);
   /** @type {HTMLInputElement} */ (one("#listed-comments input")).value = JSON.stringify(comments);
   document.querySelector("#comment-count")?.replaceChildren(comments.length > 0 ? String(comments.length) : "");
+  document.querySelector("#unsent-comments")?.toggleAttribute("hidden", comments.length === 0);
 }
 
 function showAfresh() {
@@ -126,6 +155,8 @@ export function handleComments() {
     if (line === event.target) commentOn(line);
     else if (line && getSelection()?.isCollapsed) focus(line);
   });
+  // Another tab has changed them.
+  addEventListener("storage", ({ key }) => canComment() && key === storageKey() && showAfresh());
   document.addEventListener("sent", (event) => {
     if (!above(event.target, "#redo")) return;
     localStorage.removeItem(storageKey());

@@ -1,5 +1,7 @@
 // Small helpers for the document.
 
+export const TYPING = "textarea, select, input:not([type=checkbox], [type=range])";
+
 /**
  * The first match, which the page is known to have.
  * @param {string} selector

@@ -1,6 +1,6 @@
 // Sending forms to the API, and saying what came of that.
 
-import { above, all, fromTemplate, one, prose } from "./dom.js";
+import { above, all, focus, fromTemplate, one, prose } from "./dom.js";
 import { go, load, sentence } from "./screen.js";
 import { Failure, post } from "./server.js";
 
@@ -109,9 +109,9 @@ function openDialog(button) {
   }
   dialog.querySelector(".form-error")?.replaceChildren();
   dialog.showModal();
-  // With nothing to type, Enter is all that is left to press.
-  const [first] = all("textarea, .field input, .primary", dialog);
-  first?.focus();
+  // With nothing to type, the form takes Enter. A button would also take a stray space.
+  const first = all("textarea, .field input", dialog)[0] ?? dialog.querySelector("form");
+  if (first) focus(first);
 }
 
 export function handleForms() {

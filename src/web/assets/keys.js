@@ -1,12 +1,11 @@
 // The keyboard. A key presses whatever has it as its `data-key`, or else moves the focus.
 
 import { commentOn } from "./comments.js";
-import { above, all, focus, one } from "./dom.js";
+import { above, all, focus, one, TYPING } from "./dom.js";
 
 const STOPS = "[data-stop], .file[open] .code-line";
 const FILES = ".file > summary";
 const UNTESTED = ".untested[id]";
-const TYPING = "textarea, select, input:not([type=checkbox], [type=range])";
 
 /** @type {Record<string, () => void>} */
 const MOVES = {
@@ -50,7 +49,7 @@ function onKey(event) {
   if (event.defaultPrevented) return;
   const field = above(event.target, TYPING);
   const isInDialog = document.querySelector("dialog[open]") !== null;
-  if (event.key === "Enter" && (event.ctrlKey || event.metaKey)) {
+  if (event.key === "Enter" && (event.ctrlKey || event.metaKey || event.target instanceof HTMLFormElement)) {
     const form = above(event.target, "form");
     if (form) all("button:not([type=button])", form)[0]?.click();
     return;

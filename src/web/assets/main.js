@@ -3,6 +3,7 @@
 import { followChanges } from "./changes.js";
 import { handleComments } from "./comments.js";
 import { all, one } from "./dom.js";
+import { keepDrafts } from "./drafts.js";
 import { handleForms } from "./forms.js";
 import { handleKeys } from "./keys.js";
 import { followLinks, load } from "./screen.js";
@@ -55,6 +56,7 @@ followLinks();
 handleForms();
 handleComments();
 handleKeys();
+keepDrafts();
 // A new link that is pasted into this tab changes only the fragment.
 addEventListener("hashchange", async () => (await signIn()) && load());
 await signIn();

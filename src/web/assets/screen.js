@@ -1,6 +1,7 @@
 // Showing the screen that the address names, and keeping it up to date.
 
 import { above, all, focus, fromTemplate, one, parse } from "./dom.js";
+import { rescue } from "./drafts.js";
 import { morph } from "./morph.js";
 import { Failure, request } from "./server.js";
 
@@ -24,6 +25,7 @@ function announceChange() {
  * @param {"pushState" | "replaceState"} [how]
  */
 export function go(address, how = "pushState") {
+  history.replaceState({ scrollY }, "");
   history[how](null, "", address);
   return load();
 }
@@ -87,6 +89,7 @@ function show(path, html) {
   else if (focused instanceof HTMLElement && focused.isConnected && focused !== document.activeElement) focused.focus();
   watchLazyParts();
   announceChange();
+  if (!isAnother) rescue(focused);
 }
 
 function focusHeading() {
@@ -136,8 +139,10 @@ async function loadPart(part) {
   part.querySelector(".load-error")?.remove();
   try {
     const html = await (await request(address)).text();
+    const focused = document.activeElement;
     if (part.dataset.load === address) morph(part, parse(html));
     announceChange();
+    rescue(focused);
   } catch (error) {
     // It is tried again when it next comes into view.
     loadedFrom.delete(part);
@@ -147,7 +152,10 @@ async function loadPart(part) {
 
 /** Makes the page's links, and the browser's own buttons, load screens. */
 export function followLinks() {
-  addEventListener("popstate", load);
+  addEventListener("popstate", async ({ state }) => {
+    await load();
+    scrollTo(0, state?.scrollY ?? 0);
+  });
   document.addEventListener("click", (event) => {
     if (above(event.target, "[data-retry]")) load();
     // A chart's links are SVG's.

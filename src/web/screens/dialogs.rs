@@ -4,16 +4,18 @@ use maud::{Markup, html};
 use serde_json::json;
 
 use super::forms::{self, Dialog};
+use super::parts;
 use crate::app::monitor::Subject;
-use crate::projections::html::clean;
+use crate::events::ItemNumber;
+use crate::projections::html::{clean, prose};
 use crate::projections::views::backlog::ItemView;
 
 pub fn all(subject: &Subject) -> Markup {
     let can = &subject.can;
     html! {
         @if let Some(entry) = &subject.item {
-            @if can.accept { (accept(&entry.item)) }
-            @if can.reject { (reject(&entry.item)) }
+            @if can.accept { (accept(&entry.item, &subject.neighbours.earlier)) }
+            @if can.reject { (reject(&entry.item, &subject.neighbours.later)) }
             @if can.publish { (publish(&entry.item)) }
         }
         @if can.redo { (redo(subject)) }
@@ -33,18 +35,25 @@ fn of_item(item: &ItemView, command: &str, verb: &str, content: Markup) -> Marku
     dialog.with(content)
 }
 
-fn accept(item: &ItemView) -> Markup {
+fn accept(item: &ItemView, earlier: &[ItemNumber]) -> Markup {
     let content = html! {
         p { "It lands on " code { (clean(&item.target)) } ", if the tests and the checks still pass there. Your hooks run." }
+        @if !earlier.is_empty() {
+            p.callout.warn { "It is built on " (parts::items(earlier)) ", which you accept with it." }
+            input type="hidden" name="with" data-json value=(json!(earlier).to_string());
+        }
+        p.callout.warn #unsent-comments data-keep hidden { "You have comments on it that were not sent." }
         div data-load={ "/views/items/" (item.id) "/commits" } { p.muted { "Loading its commits…" } }
         label.choice { input type="checkbox" name="squash"; "Make one commit of it" }
     };
     of_item(item, "accept", "Accept", content)
 }
 
-fn reject(item: &ItemView) -> Markup {
-    let content =
-        html! { p { "It is set aside, and its branch stays. Sending it back takes it up again." } };
+fn reject(item: &ItemView, later: &[ItemNumber]) -> Markup {
+    let content = html! {
+        p { "It is set aside, and its branch stays. Sending it back takes it up again." }
+        @if !later.is_empty() { p.callout.warn { "What comes after it will need another look: " (parts::items(later)) "." } }
+    };
     of_item(item, "reject", "Reject", content)
 }
 
@@ -85,7 +94,8 @@ fn resume(subject: &Subject) -> Markup {
         then: forms::TO_NEW_RUN,
     };
     dialog.with(html! {
-        p.muted { "This signs off on whatever held it. A run that has failed goes on once you have said something to it, or given it another limit." }
+        @if let Some(run) = &subject.run { p { (prose(&parts::sentence(&run.reason))) } }
+        p.muted { "This signs off on whatever held it. A run that has spent its budget needs a higher one. One that has failed goes on once you have said something to it, or given it another limit." }
         div.fields { (forms::budget()) }
     })
 }

@@ -22,6 +22,7 @@ enum Group {
     Ready,
     Failed,
     Running,
+    Paused,
     Waiting,
     Closed,
 }
@@ -33,6 +34,7 @@ impl Group {
             ItemStatus::NeedsYou => Self::NeedsYou,
             ItemStatus::Ready => Self::Ready,
             ItemStatus::Failed => Self::Failed,
+            ItemStatus::Running if entry.is_paused() => Self::Paused,
             ItemStatus::Running => Self::Running,
             ItemStatus::Waiting => Self::Waiting,
             ItemStatus::Accepted | ItemStatus::Rejected => Self::Closed,
@@ -45,6 +47,7 @@ impl Group {
             Self::Ready => "Ready for review",
             Self::Failed => "Failed",
             Self::Running => "Under way",
+            Self::Paused => "Paused",
             Self::Waiting => "Queued",
             Self::Closed => "Accepted or rejected",
         }
@@ -101,6 +104,7 @@ fn headline(morning: &Morning) -> String {
         (Group::Ready, "ready for review"),
         (Group::Failed, "failed"),
         (Group::Running, "under way"),
+        (Group::Paused, "paused"),
         (Group::Waiting, "queued"),
     ];
     let counts = words.into_iter().filter_map(|(group, words)| {
@@ -203,6 +207,8 @@ fn row(entry: &MorningItem, night: Option<&NightView>, moves: Markup) -> Markup 
             div.what {
                 a.title href={ "/items/" (name) (tab) } data-stop { (clean(&item.title)) }
                 @if !is_asking && !reason.is_empty() { p.muted { (prose(&sentence(reason))) } }
+                @if item.status == ItemStatus::Ready && !item.after.is_empty() { p.muted { "Built on " (parts::items(&item.after)) } }
+                @if item.status == ItemStatus::NeedsYou && !is_asking { p.muted { "Send it back to have it built anew, or reject it." } }
             }
             div.facts {
                 (parts::item_status(entry))

@@ -5,7 +5,7 @@ use serde::Deserialize;
 
 use crate::app::monitor::{MorningItem, RunOverview};
 use crate::events::backlog::RequirementStatus;
-use crate::events::{Money, ProofStatus, RunId, Time};
+use crate::events::{ItemNumber, Money, ProofStatus, RunId, Time};
 use crate::kernel::backlog::ItemStatus;
 use crate::projections::html::{Colour, evidence, pill};
 use crate::projections::words::{self, short_number};
@@ -85,6 +85,12 @@ pub fn evidence(requirements: &[RequirementStatus]) -> Markup {
             (list(counts))
         }
     }
+}
+
+/// `item 2` or `items 2, 4`.
+pub fn items(numbers: &[ItemNumber]) -> String {
+    let word = if numbers.len() == 1 { "item" } else { "items" };
+    format!("{word} {}", list(numbers))
 }
 
 /// In money where that is known, and else in tokens. Empty if nothing is spent.

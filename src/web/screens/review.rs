@@ -42,8 +42,9 @@ fn of_run(subject: &Subject, reader: &mut RunReader) -> Markup {
     let state = reader.state();
     let mut receipt = Receipt::with_screenshots(state);
     receipt.head = tip.clone();
-    let pieces = format!("/views/runs/{}/diff/{tip}", state.run);
     let untested = receipt.untested_changes.len();
+    // A piece is loaded again when its address changes, so that has all that it depends on.
+    let pieces = format!("/views/runs/{}/diff/{tip}/{untested}", state.run);
     let merge = reader
         .postmortem
         .merge_commands(state)
@@ -81,7 +82,7 @@ fn outline(changes: &DiffView) -> Markup {
             @for (place, file) in changes.files.iter().enumerate() {
                 @let path = &file.diff.path;
                 a.has-untested[!file.untested.is_empty()].muted[file.diff.is_generated] href={ "#file-" (place) } title=(clean(path)) {
-                    span { (clean(path.file_name())) }
+                    span { (clean(path.file_name())) " " small.muted { (clean(path.rsplit_once('/').unwrap_or_default().0)) } }
                     (diff::line_counts(file.diff.added, file.diff.removed))
                 }
             }

@@ -33,7 +33,10 @@ pub fn routes() -> Routes {
         .route("/history", screen(history::render))
         .route("/activity", screen(history::activity))
         .route("/commits", screen(review::commits))
-        .route("/diff/{tip}/{file}/{piece}", screen(review::piece));
+        .route(
+            "/diff/{tip}/{untested}/{file}/{piece}",
+            screen(review::piece),
+        );
     Routes::new()
         .route("/", screen(morning::render))
         .route("/runs", screen(runs::render))

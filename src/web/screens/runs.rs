@@ -48,6 +48,7 @@ fn row(run: &RunOverview) -> Markup {
             div.what {
                 a.title href={ "/runs/" (run.run) (tab) } data-stop { (clean(&run.title)) }
                 p.muted { (prose(&sentence(&first_line(&run.reason)))) }
+                @if run.is_fork { p.muted { "A fork: " code { (run.run) } } }
             }
             div.facts {
                 (parts::run_status(run))

@@ -43,6 +43,7 @@ pub fn render() -> Markup {
                 }
                 section #toasts aria-label="Messages" aria-live="polite" {}
                 (help())
+                (unsent())
                 (templates())
             }
         }
@@ -83,6 +84,16 @@ fn help() -> Markup {
                 label.choice { input #use-keys type="checkbox" checked; "Use single keys" }
                 button type="button" data-close autofocus { "Close" }
             }
+        }
+    }
+}
+
+fn unsent() -> Markup {
+    html! {
+        dialog #unsent aria-labelledby="unsent-title" {
+            h2 #unsent-title { "This was not sent" }
+            label.field { "Things moved on while you were typing, and that field is gone." textarea rows="3" {} }
+            footer { button type="button" data-close { "Close" } }
         }
     }
 }

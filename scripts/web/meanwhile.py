@@ -1,0 +1,116 @@
+"""What happens to a page while the owner is using it."""
+
+import subprocess
+import threading
+
+import sample
+from model import Call
+from playwright.sync_api import expect
+from rig import Rig, until
+from sample import DONE, one_file, plan, write
+
+
+def typing_never_becomes_a_shortcut_when_its_field_goes(rig: Rig) -> None:
+    rig.make_project()
+    rig.add("Write a file")
+    may_finish = threading.Event()
+
+    def script(call: Call) -> str:
+        if call.agent == "engineer":
+            may_finish.wait()
+        return one_file(call, "a.txt")
+
+    rig.mock.script = script
+    rig.clk("backlog", "run", "--detach")
+    page = rig.open("/items/1/live")
+    page.locator("#say textarea").focus()
+    page.keyboard.type("Do not l")
+    may_finish.set()
+    expect(page.locator(".standing .pill")).to_have_text("ready")
+    page.keyboard.type("and this yet")
+    expect(page.locator("#unsent textarea")).to_have_value("Do not land this yet")
+    rig.keys("Escape")
+    page.locator("h1").focus()
+    page.keyboard.type("a stray word")
+    expect(page.locator("#accept")).to_be_visible()
+    assert not page.locator("form[aria-busy]").count() and rig.statuses() == "ready"
+
+
+def comments_and_marks_follow_a_diff_that_changes_under_them(rig: Rig) -> None:
+    rig.make_project()
+    rig.add("Write a module")
+    may_go_on = threading.Event()
+    stages: list[dict[str, object]] = [
+        {"id": "first", "objective": "Begin."},
+        {"id": "second", "objective": "Go on.", "depends_on": ["first"]},
+    ]
+
+    def script(call: Call) -> str:
+        if call.agent == "chief":
+            return plan("There is a module", stages=stages)
+        if call.stage == "second":
+            may_go_on.wait()
+            return write("a.py", "unused = 0\n\nalpha = 1\nbeta = 2") + DONE
+        return one_file(call, "a.py", "alpha = 1\nbeta = 2")
+
+    rig.mock.script = script
+    rig.clk("backlog", "run", "--detach")
+    page = rig.open("/items/1")
+    page.locator(".code-line", has_text="beta").click(position={"x": 5, "y": 5})
+    page.keyboard.type("About")
+    may_go_on.set()
+    expect(page.locator(".standing .pill")).to_have_text("ready")
+    expect(page.locator(".untested ins").first).to_contain_text("unused")
+    page.keyboard.type(" beta")
+    expect(page.locator(".code-line:has(+ .comment)")).to_contain_text("beta = 2")
+    expect(page.locator(".comment textarea")).to_have_value("About beta")
+
+    tab = page.context.new_page()
+    tab.goto(page.url)
+    tab.locator(".code-line", has_text="alpha").click(position={"x": 5, "y": 5})
+    tab.keyboard.type("About alpha")
+    tab.close()
+    expect(page.locator("#comment-count")).to_have_text("2")
+    page.get_by_role("button", name="Accept").click()
+    expect(page.locator("#unsent-comments")).to_be_visible()
+
+
+def a_crashed_item_is_started_and_accepted_with_the_one_before_it(rig: Rig) -> None:
+    rig.make_project()
+    rig.add(sample.SHARES)
+    rig.clk("backlog", "run")
+    rig.clk("backlog", "add", "--after", "1", "Write a file")
+    is_called, may_finish = threading.Event(), threading.Event()
+
+    def script(call: Call) -> str:
+        is_called.set()
+        may_finish.wait()
+        return one_file(call, "a.txt")
+
+    rig.mock.script = script
+    night = subprocess.Popen([rig.binary, "backlog", "run"], cwd=rig.root, env=rig.env, stderr=subprocess.DEVNULL)
+    until("the item has begun", is_called.is_set)
+    night.kill()
+    night.wait()
+    page = rig.open()
+    expect(page.locator("h1")).to_have_text("1 ready for review, 1 paused")
+    may_finish.set()
+    page.get_by_label("What to build or change").fill("A draft")
+    page.get_by_role("link", name="Write a file").click()
+    page.get_by_role("button", name="Start item 2").click()
+    rig.keys("Enter")
+    expect(page.locator(".standing .pill")).to_have_text("ready")
+    rig.keys("a")
+    expect(page.locator("#accept")).to_contain_text("built on item 1")
+    rig.keys("Enter")
+    expect(page.locator(".standing .pill")).to_have_text("accepted")
+    assert rig.statuses() == "accepted accepted"
+    page.go_back()
+    expect(page.get_by_label("What to build or change")).to_have_value("A draft")
+
+
+CASES = [
+    typing_never_becomes_a_shortcut_when_its_field_goes,
+    comments_and_marks_follow_a_diff_that_changes_under_them,
+    a_crashed_item_is_started_and_accepted_with_the_one_before_it,
+]
