@@ -401,7 +401,9 @@ impl InTree<'_> {
         // A tool that makes a new project wants an empty folder.
         let is_in_the_way =
             has_view && command.kind == CommandKind::Work && !command.line.contains(FOLDER);
-        if has_held_back || is_in_the_way {
+        // They also name the holdout.
+        let has_holdout = state.settings.metric.holdout.is_some();
+        if has_held_back || has_holdout || is_in_the_way {
             hidden.push(resources.project.root().join(FOLDER));
         }
         let view = has_view.then(|| vault.view(&self.view_name()));

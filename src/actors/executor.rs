@@ -16,7 +16,7 @@ pub fn runs_on_cluster(state: &State, command: &Command) -> bool {
     state.settings.executor.kind == ExecutorKind::Ray
         && is_in_loop
         && is_check
-        && command.trial.is_none()
+        && (command.trial.is_none() || command.is_repeat())
 }
 
 /// Whether the run has left jobs on a cluster. They outlast its process.

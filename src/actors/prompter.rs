@@ -68,7 +68,9 @@ impl Performer for Prompter {
             Some(worktree) => &worktree.checkout,
             None => &cx.resources.checkout,
         };
-        let prompt = prompts::compose(&cx.state, task, model, checkout.root(), &mut self.index)?;
+        let (root, instructions) = (checkout.root(), cx.resources.project.instructions());
+        let prompt =
+            prompts::compose(&cx.state, task, model, root, &instructions, &mut self.index)?;
         Ok(Performance::Done(prompt))
     }
 }

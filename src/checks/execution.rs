@@ -10,6 +10,7 @@ use tokio_util::sync::CancellationToken;
 use super::accounting::Accounting;
 use super::guard::Guard;
 use super::intake::{Intake, close_after_trial, open_view};
+use super::remote::PackedTree;
 use super::scratch::Scratch;
 use super::{hints, remote, test_counts};
 use crate::events::{ApplierOutcome, Change, Command, CommandKind, Exit, Text, TrialTree};
@@ -71,7 +72,12 @@ impl Execution {
     }
 
     async fn run(&self) -> Result<ApplierOutcome> {
-        if let Some(tree) = &self.command.trial {
+        if let Some(tree) = self
+            .command
+            .trial
+            .as_ref()
+            .filter(|_| self.cluster.is_none())
+        {
             return self.try_out(tree).await;
         }
         let mut remarks = Vec::new();
@@ -121,7 +127,7 @@ impl Execution {
     /// A gate, and anything on a cluster, runs on exactly the committed tree.
     async fn run_first(&self, remarks: &mut Vec<String>) -> Result<CommandEnd> {
         if let Some(cluster) = &self.cluster {
-            let packed = self.with_repo(|repo| remote::pack(repo, &self.guard, &[]))?;
+            let packed = self.pack(&[])?;
             remarks.extend(packed.remark());
             let end = self
                 .run_on(cluster, JobRole::First, &packed.package)
@@ -141,6 +147,16 @@ impl Execution {
         }
     }
 
+    fn pack(&self, changes: &[Change]) -> Result<PackedTree> {
+        self.with_repo(|repo| {
+            let commit = match &self.command.trial {
+                Some(tree) => tree.commit.clone(),
+                None => repo.head()?,
+            };
+            remote::pack(repo, &commit, &self.guard, changes)
+        })
+    }
+
     /// A gate that has passed must also pass with the protected files as they were at the start.
     /// Returns the run that counts.
     async fn confirm_with_originals(
@@ -154,7 +170,7 @@ impl Execution {
         }
         let second = match &self.cluster {
             Some(cluster) => {
-                let packed = self.with_repo(|repo| remote::pack(repo, &self.guard, &restoring))?;
+                let packed = self.pack(&restoring)?;
                 self.run_on(cluster, JobRole::WithOriginals, &packed.package)
                     .await?
             }
@@ -189,6 +205,7 @@ impl Execution {
             commit: &self.with_repo(Repo::head)?,
             replaced: &replaced.collect::<Vec<_>>(),
             baseline: &self.guard.baseline,
+            has_untracked: false,
         };
         let runner = block_in_place(|| self.scratch(&self.checkout).prepare(&export))?;
         self.run_with(&runner).await

@@ -10,14 +10,14 @@ use crate::workspace::secrets::Secrets;
 
 /// Fills in a report's [`Measurements`], under one run's settings.
 pub struct Meter {
-    metric_regex: Option<Text>,
+    metric: Metric,
     secrets: Secrets,
 }
 
 impl Meter {
     pub fn new(metric: &Metric, secrets: &Secrets) -> Self {
         Self {
-            metric_regex: metric.regex.clone(),
+            metric: metric.clone(),
             secrets: secrets.clone(),
         }
     }
@@ -29,7 +29,8 @@ impl Meter {
         let output = self.secrets.redact(&report.output);
         let measured = &mut report.measured;
         measured.fingerprint = fingerprint(&command.line, &output);
-        measured.metric = (command.kind == CommandKind::Metric).then(|| self.read_metric(&output));
+        measured.metric =
+            (command.kind == CommandKind::Metric).then(|| self.read_metric(&command.line, &output));
         if command.trial.is_none() && measured.tests.is_some() {
             measured.results = results::in_output(&output);
         }
@@ -43,8 +44,15 @@ impl Meter {
         report.measured.notes_files = notes_files(&report.changes);
     }
 
-    fn read_metric(&self, output: &str) -> MetricReading {
-        match metric::read(output, self.metric_regex.as_deref()) {
+    /// A limit's command prints something else, so the metric's expression is not for it.
+    fn read_metric(&self, line: &Text, output: &str) -> MetricReading {
+        let mut own = self.metric.command.iter().chain(&self.metric.holdout);
+        let regex = self
+            .metric
+            .regex
+            .as_deref()
+            .filter(|_| own.any(|own| own == line));
+        match metric::read(output, regex) {
             Ok(value) => MetricReading::Value(value),
             Err(why) => MetricReading::Missing(why.into()),
         }

@@ -6,7 +6,7 @@ use anyhow::{Result, ensure};
 
 use super::guard::Guard;
 use super::test_counts;
-use crate::events::{Change, RelPath};
+use crate::events::{Change, CommitId, RelPath};
 use crate::exec::ray::{Package, PackageBuilder};
 use crate::text::list;
 use crate::workspace::git::Repo;
@@ -35,10 +35,14 @@ impl PackedTree {
     }
 }
 
-/// Packs the tree of HEAD, with `changes` made and with the owner's uncommitted tests.
-pub fn pack(repo: &Repo, guard: &Guard, changes: &[Change]) -> Result<PackedTree> {
-    let head = repo.head()?;
-    let mut paths = BTreeSet::from_iter(repo.paths_at(&head)?);
+/// Packs the commit's tree, with `changes` made and with the owner's uncommitted tests.
+pub fn pack(
+    repo: &Repo,
+    commit: &CommitId,
+    guard: &Guard,
+    changes: &[Change],
+) -> Result<PackedTree> {
+    let mut paths = BTreeSet::from_iter(repo.paths_at(commit)?);
     paths.extend(
         guard
             .baseline
@@ -55,7 +59,7 @@ pub fn pack(repo: &Repo, guard: &Guard, changes: &[Change]) -> Result<PackedTree
             Some(Change { after: None, .. }) => continue,
             Some(change) => change.after.clone(),
             None => repo
-                .file_at(&head, &path)?
+                .file_at(commit, &path)?
                 .or_else(|| guard.uncommitted_original(&path).cloned()),
         };
         match file {

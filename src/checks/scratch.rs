@@ -71,6 +71,7 @@ impl Scratch<'_> {
             commit: &tree.commit,
             replaced: &tree.replaced,
             baseline: self.baseline,
+            has_untracked: command.is_repeat(),
         };
         let mut runner = block_in_place(|| self.prepare(&export))?;
         let mut reports = Reports::ask_for(&mut runner, &command.line, &self.copy, junit)?;

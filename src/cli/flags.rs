@@ -47,6 +47,15 @@ pub struct RunFlags {
     /// A higher metric is better
     #[arg(long)]
     maximize: bool,
+    /// A further metric that every change must keep, such as 'python3 memory.py <= 200'
+    #[arg(long, value_name = "CMD <= N")]
+    limit: Vec<String>,
+    /// Measure the final gain with this command too. Agents never see it
+    #[arg(long, value_name = "CMD")]
+    holdout: Option<String>,
+    /// Iterate until the budget is spent, past any plateau
+    #[arg(long, conflicts_with = "max_iterations")]
+    until_budget: bool,
     /// Where a loop's gate and metric run: local, or ray, which each --ray flag implies
     #[arg(long, value_name = "KIND")]
     executor: Option<String>,
@@ -102,6 +111,7 @@ impl RunFlags {
         let provider = self.provider.as_deref().or(self.dry_run.then_some("shell"));
         let protect = json_list(&self.protect);
         let allow = json_list(&self.allow);
+        let limits = json_list(&self.limit);
         let goal = self
             .minimize
             .then_some("minimize")
@@ -125,6 +135,9 @@ impl RunFlags {
             ("metric.command", self.metric.as_deref()),
             ("metric.regex", self.metric_regex.as_deref()),
             ("metric.goal", goal),
+            ("metric.limits", limits.as_deref()),
+            ("metric.holdout", self.holdout.as_deref()),
+            ("loops.until_budget", self.until_budget.then_some("true")),
             ("executor.kind", executor),
             ("executor.address", self.ray_address.as_deref()),
             ("executor.cpus", self.ray_cpus.as_deref()),

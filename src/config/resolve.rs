@@ -12,6 +12,7 @@ use super::layers::{GivenValue, Layers};
 use super::provider::{Mode, ProviderConfig, ProviderKind, unknown_provider};
 use super::source::Source;
 use crate::error::usage;
+use crate::events::settings::Budget;
 use crate::events::{ProviderName, Settings};
 
 /// `base` with the layers' settings laid over it.
@@ -31,7 +32,28 @@ pub fn settings(layers: &Layers, base: &Settings) -> Result<Settings> {
             "add --minimize or --maximize, or set metric.goal",
         ));
     }
+    check_loop(&settings)?;
     Ok(settings)
+}
+
+/// Refuses the settings of a loop that would do nothing, or never end.
+fn check_loop(settings: &Settings) -> Result<()> {
+    let (metric, budget) = (&settings.metric, &settings.budget);
+    let needs_metric = [
+        ("--holdout", metric.holdout.is_some()),
+        ("--limit", !metric.limits.is_empty()),
+    ];
+    if let Some((what, _)) = needs_metric.iter().find(|(_, is_set)| *is_set)
+        && metric.command.is_none()
+    {
+        let hint = "add --metric CMD, with --minimize or --maximize";
+        return Err(usage(format!("{what} needs a metric"), hint));
+    }
+    if settings.loops.until_budget && *budget == Budget::default() {
+        let hint = "add --max-cost, --max-tokens or --max-time";
+        return Err(usage("--until-budget needs a budget", hint));
+    }
+    Ok(())
 }
 
 /// Every provider's block. It is an error if a provider that does not exist is named anywhere.

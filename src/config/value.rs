@@ -11,6 +11,7 @@ use super::source::Source;
 use super::value_type::{FieldType, ValueType};
 use crate::error::usage;
 use crate::events::{Candidate, Settings};
+use crate::protocol::limit::Limit;
 use crate::text::headline;
 
 /// Limits under which nothing could run if they were zero.
@@ -166,6 +167,10 @@ fn check_text(field: &str, text: &str) -> Result<()> {
         "metric.regex" => {
             regex::Regex::new(text)?;
         }
+        "metric.limits" => ensure!(
+            Limit::parse(text).is_some(),
+            "a limit is a command and its bound, as in `python3 memory.py <= 200`"
+        ),
         "gate.protect" | "gate.allow" => {
             globset::Glob::new(text)?;
         }

@@ -156,4 +156,6 @@ pub enum Signal {
     RunIt,
     /// `UNMET:` a requirement's id, and what qa finds missing
     Unmet,
+    /// `ANSWER_SO_FAR:` what the findings say about the goal of the research
+    AnswerSoFar,
 }

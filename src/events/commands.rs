@@ -28,6 +28,13 @@ pub struct Command {
     pub is_background: bool,
 }
 
+impl Command {
+    /// Whether it is one of the runs of a metric by which two commits are compared.
+    pub fn is_repeat(&self) -> bool {
+        self.kind == CommandKind::Metric && self.trial.is_some()
+    }
+}
+
 /// Why a command runs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]

@@ -57,6 +57,8 @@ pub enum FailureReason {
     Veto,
     /// It is no longer wanted as it was begun, through no fault of its own.
     Dropped,
+    /// The budget could not bear its next call, in a loop that was to run until then.
+    OutOfBudget,
 }
 
 /// What the watchdog has found.

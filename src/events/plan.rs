@@ -151,6 +151,9 @@ pub struct Assignment {
     pub isolation: Isolation,
     /// Set if the iteration tries several.
     pub candidate: Option<Candidate>,
+    /// The earlier attempt that an iteration of a tree search starts from.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub start_from: Option<TaskId>,
 }
 
 impl Assignment {
@@ -165,6 +168,7 @@ impl Assignment {
             exchange,
             isolation: Isolation::Shared,
             candidate: None,
+            start_from: None,
         }
     }
 }
@@ -222,6 +226,8 @@ pub enum Purpose {
     },
     /// Take the next hunk of the product's diff back, to see whether any check or test notices.
     Probe,
+    /// Measure a loop's whole gain anew.
+    Confirm,
 }
 
 /// The command that must pass for a run to be done. It is pinned once the work has begun.

@@ -131,12 +131,24 @@ sections! {
         regex: Option<Text> = None,
         /// Whether it may be measured while other commands run.
         concurrent: bool = false,
+        /// Treat it as noisy even if its first measurements agree.
+        noisy: bool = false,
+        /// The most pairs of measurements that one comparison takes, and the most time.
+        max_repeats: u32 = 20,
+        repeat_time_s: u64 = 1800,
+        /// Further metrics that a change must keep, each as `COMMAND <= NUMBER` or with `>=`.
+        limits: Vec<Text> = Vec::new(),
+        /// Measures the same on data that agents never see, once the loop is over.
+        holdout: Option<Text> = None,
     }
 
     /// How ralph and autoresearch iterate.
     Loops {
-        /// Unkept iterations in a row that end a loop.
+        /// Iterations in a row with no progress that end a loop.
         plateau: u32 = 5,
+        /// Go on until the budget is spent, past `max_iterations` and any plateau.
+        until_budget: bool = false,
+        search: Search = Search::Climb,
         /// The time limit of an autoresearch experiment's commands and metric.
         experiment_timeout_s: u64 = 300,
         /// The candidates that each iteration tries.
@@ -225,6 +237,16 @@ sections! {
     }
 }
 
+impl Metric {
+    /// By how much `new` is better than `old`.
+    pub fn gain(&self, old: f64, new: f64) -> f64 {
+        match self.goal {
+            Some(Goal::Maximize) => new - old,
+            Some(Goal::Minimize) | None => old - new,
+        }
+    }
+}
+
 impl ProofSettings {
     /// What a log means that has no such settings.
     fn of_first_release() -> Self {
@@ -275,6 +297,16 @@ pub enum Goal {
     Maximize,
 }
 
+/// What an iteration starts from.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Search {
+    /// The best so far.
+    Climb,
+    /// Any earlier attempt that was measured.
+    Tree,
+}
+
 /// How firmly one of the watchdog's rules is applied.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -310,10 +342,11 @@ pub enum WebhookFormat {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum SandboxMode {
-    /// bubblewrap where it works, else Landlock, else none.
+    /// Seatbelt on macOS. On Linux, bubblewrap where it works, else Landlock. Else none.
     Auto,
     Bubblewrap,
     Landlock,
+    Seatbelt,
     Off,
 }
 

@@ -7,7 +7,7 @@ use std::mem;
 use std::sync::Arc;
 
 use super::run::{Lifecycle, State, TestCommandSearch};
-use super::task::{OpenRequest, Task};
+use super::task::{CommandRun, OpenRequest, Repeat, Task};
 use super::work;
 use crate::events::{
     ApplierOutcome, Assignment, CallOutcome, CommandKind, CommitterOutcome, Effect, Ending,
@@ -361,6 +361,14 @@ impl State {
                 if command.kind != CommandKind::Work =>
             {
                 self.proof.trials.record_declined(&command.line);
+            }
+            (effect, Outcome::Applier(ApplierOutcome::Ran(report)))
+                if let Some(command) = effect.command().filter(|command| command.is_repeat()) =>
+            {
+                task.turn.repeats.push(Repeat {
+                    run: CommandRun::new(command.kind, &command.line, report),
+                    took_ms: request.worked_ms(self.now),
+                });
             }
             (effect, Outcome::Applier(ApplierOutcome::Ran(report)))
                 if let Some(command) = effect.command() =>

@@ -12,6 +12,7 @@ mod fold_proof;
 pub mod proof;
 mod round;
 mod run;
+mod statistics;
 mod task;
 #[cfg(test)]
 pub(crate) mod tests;
@@ -21,10 +22,10 @@ mod work;
 
 pub use decide::{decide, decide_for_chief};
 pub use run::{
-    Experiment, Fate, KeptFrom, Number, Opinion, Posting, Progress, RequirementState, RunPhase,
-    Spend, StageState, Standing, State, Visibility,
+    Estimate, Experiment, Fate, KeptFrom, Number, Opinion, Posting, Progress, RequirementState,
+    RunPhase, Spend, StageState, Standing, State, Visibility,
 };
 pub use task::reply_plan::steps_of_blocks;
 pub use task::{Note, OpenRequest, Powers, Task, Turn};
 pub use undo::UndoHistory;
-pub use work::{METRIC_BASELINE, RULES, open_questions, shortfall};
+pub use work::{METRIC_BASELINE, RULES, open_questions, shortfall, start_of};

@@ -8,8 +8,8 @@ use super::task::{Chore, Task, TaskPhase, commit_message, reply_plan};
 use super::work::{self, Judgment, Move};
 use crate::events::{
     ApplierRequest, ApprovalRequest, Assignment, Call, Change, Command, CommandKind,
-    CommitterRequest, Draft, Effect, Ending, Event, Party, Prompt, RunEnd, Seq, Snapshot, Status,
-    Step, TaskId, Text,
+    CommitterRequest, Draft, Effect, Ending, Event, FailureReason, Party, Prompt, RunEnd, Seq,
+    Snapshot, Status, Step, TaskId, Text,
 };
 use crate::protocol::notes::notes_files;
 
@@ -128,6 +128,9 @@ impl<'a> Round<'a> {
 
     fn advance_phase(&mut self, task: &Task) {
         match &task.phase {
+            TaskPhase::Composing if !task.head_start.is_empty() => {
+                self.write(task, &task.head_start);
+            }
             TaskPhase::Composing => self.request(task, Effect::Compose),
             TaskPhase::Calling(prompt) => self.call(task, prompt),
             TaskPhase::Replied => self.plan_steps(task),
@@ -198,6 +201,14 @@ impl<'a> Round<'a> {
                 self.request(task, Effect::Call(Box::new(call)));
             }
             Allowance::Wait => {}
+            Allowance::Spent(_, why) if work::ends_with_the_budget(self.state, task) => {
+                let aborted = Event::TaskAborted {
+                    task: task.id().clone(),
+                    reason: FailureReason::OutOfBudget,
+                    details: why.into(),
+                };
+                self.log(task.last, aborted);
+            }
             Allowance::Spent(_, why) => self.unaffordable = Some(why),
         }
     }

@@ -214,6 +214,7 @@ fn samples() -> Vec<(&'static str, Event)> {
     .chain(side_samples())
     .chain(tool_samples())
     .chain([screenshot_sample()])
+    .chain(loop_samples())
     .collect()
 }
 
@@ -346,6 +347,30 @@ fn proof_samples() -> Vec<(&'static str, Event)> {
         },
     ];
     events.map(|event| (event.name(), event)).into()
+}
+
+fn loop_samples() -> [(&'static str, Event); 3] {
+    let assignment = Assignment {
+        start_from: Some(task()),
+        ..Assignment::new(task(), Purpose::Confirm, None, Text::default())
+    };
+    let aborted = Event::TaskAborted {
+        task: task(),
+        reason: FailureReason::OutOfBudget,
+        details: "d".into(),
+    };
+    let plan = ReplyPlan {
+        signals: vec![(Signal::AnswerSoFar, "a".into())],
+        ..ReplyPlan::default()
+    };
+    [
+        (
+            "task_started/confirm",
+            Event::TaskStarted(assignment.into()),
+        ),
+        ("task_aborted/out-of-budget", aborted),
+        ("steps_planned/answer", planned(plan)),
+    ]
 }
 
 fn trial_samples() -> Vec<(&'static str, Event)> {

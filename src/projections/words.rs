@@ -157,9 +157,16 @@ pub fn limits(settings: &Settings) -> String {
     format!(
         "budget: {}\nlimits: {}, {} at once; {watch}",
         budget(settings).as_deref().unwrap_or("none"),
-        count(settings.max_iterations, "iteration"),
+        most_iterations(settings).map_or("iterations until the budget ends".to_owned(), |most| {
+            count(most, "iteration")
+        }),
         count(settings.workflow.max_parallel, "stage")
     )
+}
+
+/// `None` for a loop that goes on until its budget ends.
+pub fn most_iterations(settings: &Settings) -> Option<u32> {
+    (!settings.loops.until_budget).then_some(settings.max_iterations)
 }
 
 pub fn goal(settings: &Settings) -> &'static str {

@@ -23,12 +23,14 @@ const MAX_OPENING_BYTES: usize = 90_000;
 /// However small the context, the task and its turns get this much.
 const MIN_ROOM_BYTES: usize = 1500;
 
-/// The prompt for `task`'s next turn. `root` is where the task's files are.
+/// The prompt for `task`'s next turn. `root` is where the task's files are, and `instructions` the
+/// owner's file for loops.
 pub fn compose(
     state: &State,
     task: &Task,
     mut model: Model,
     root: &Path,
+    instructions: &Path,
     index: &mut Index,
 ) -> Result<Prompt> {
     let recipe = Recipe::of(task.purpose());
@@ -45,6 +47,7 @@ pub fn compose(
         state,
         task,
         root,
+        instructions,
         recipe,
         style,
         model,
@@ -60,6 +63,7 @@ struct Composer<'a> {
     state: &'a State,
     task: &'a Task,
     root: &'a Path,
+    instructions: &'a Path,
     recipe: Recipe,
     style: Style,
     model: Model,
@@ -166,6 +170,7 @@ impl Composer<'_> {
             state: self.state,
             task: self.task,
             root: self.root,
+            instructions: self.instructions,
             style: self.style,
             room: (room / 2).min(MAX_OPENING_BYTES),
         };

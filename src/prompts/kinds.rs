@@ -7,7 +7,7 @@ use super::sections::Sections;
 use super::texts::{StyledText, fenced, styled};
 use crate::events::settings::Goal;
 use crate::events::{Candidate, LoopMode, Purpose, ReworkCause, Stage, StageId, Workflow};
-use crate::kernel::{Number, StageState, State};
+use crate::kernel::{Number, StageState, State, start_of};
 use crate::protocol::workflow;
 use crate::text::{abridged, headline, list};
 
@@ -261,6 +261,16 @@ fn iteration_task(sections: &Sections<'_>, mode: LoopMode, goal: &str) -> Vec<St
         });
     }
     paragraphs.extend(metric_so_far(sections.state));
+    for limit in &sections.state.settings.metric.limits {
+        paragraphs.push(format!("A change must keep this limit: `{limit}`."));
+    }
+    if let Some(start) = start_of(sections.state, sections.task).filter(|start| !start.is_kept()) {
+        paragraphs.push(format!(
+            "Your files are those of attempt {}, not the best so far. Build on it: it may lead \
+             somewhere better.",
+            start.label()
+        ));
+    }
     paragraphs.extend(sections.task.assignment.candidate.map(candidates_angle));
     let step = match mode {
         LoopMode::Ralph => "Make one improvement",
@@ -274,7 +284,7 @@ fn metric_so_far(state: &State) -> Option<String> {
     let metric = &state.settings.metric;
     let command = metric.command.as_ref()?;
     let best = Number(state.refinement.best()?);
-    let noise = Number(state.refinement.baseline?.spread);
+    let noise = Number(state.refinement.standing()?.spread);
     let better = match metric.goal {
         Some(Goal::Maximize) => "higher",
         Some(Goal::Minimize) | None => "lower",

@@ -10,6 +10,7 @@ mod conversation;
 mod feedback;
 mod history;
 mod index;
+mod iterations;
 mod kinds;
 mod opening;
 mod project_files;

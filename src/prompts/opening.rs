@@ -61,6 +61,12 @@ pub fn opening(
         "From the owner, which comes before all else",
         &sections.owner_input(),
     );
+    if recipe.shows_experiments {
+        add(
+            "The owner's standing instructions",
+            &sections.standing_instructions(),
+        );
+    }
     add("Pending tasks", &sections.pending(own_stage));
     add("The project", &sections.project());
     if state.proves() && (sections.is_full() || task.builds()) {
@@ -86,6 +92,10 @@ pub fn opening(
     add("The blackboard", &sections.posts(stage));
     if recipe.shows_experiments {
         add("Earlier iterations", &sections.experiments());
+        if sections.is_full() {
+            add("Changes that were reverted", &sections.reverted_diffs());
+        }
+        add("What the metric printed", &sections.metric_output());
     }
     if recipe.shows_open_questions {
         add("Open questions", &sections.open_questions());

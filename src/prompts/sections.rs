@@ -7,7 +7,7 @@ use anyhow::Result;
 
 use super::texts::{Style, fenced};
 use crate::events::{AgentName, Job, Stage, StageId};
-use crate::kernel::{Posting, Progress, StageState, State, Task, open_questions};
+use crate::kernel::{Posting, Progress, StageState, State, Task};
 use crate::protocol::workflow;
 use crate::text::{abridged, count, headline, list};
 use crate::workspace::git::Repo;
@@ -16,7 +16,6 @@ const OWNER_INPUTS_SHOWN: usize = 10;
 const PENDING_SHOWN: usize = 8;
 const DECISIONS_SHOWN: usize = 12;
 const POSTS_SHOWN: usize = 20;
-const QUESTIONS_SHOWN: usize = 10;
 const CHECKS_SHOWN: usize = 20;
 const SUBJECTS_SHOWN: usize = 4;
 /// Less of a file's diff than this would say nothing.
@@ -28,6 +27,8 @@ pub struct Sections<'a> {
     pub task: &'a Task,
     /// Where the task's files are.
     pub root: &'a Path,
+    /// The owner's file of standing instructions for loops.
+    pub instructions: &'a Path,
     pub style: Style,
     /// The bytes that the whole opening should take.
     pub room: usize,
@@ -218,50 +219,6 @@ impl Sections<'_> {
         }
     }
 
-    /// The latest experiments, and a few earlier ones that were kept or found something.
-    pub fn experiments(&self) -> String {
-        let refinement = &self.state.refinement;
-        let all = &refinement.experiments;
-        let latest = last(all, if self.is_full() { 15 } else { 5 });
-        let earlier = &all[..all.len() - latest.len()];
-        let notable: Vec<_> = earlier
-            .iter()
-            .filter(|experiment| experiment.is_kept() || experiment.finding.is_some())
-            .collect();
-
-        let mut text = String::new();
-        if !earlier.is_empty() {
-            let iterations = count(refinement.iterations(), "iteration");
-            text += &format!("{iterations} so far, among them:\n");
-        }
-        let notable = last(&notable, latest.len() / 3).iter().copied();
-        for experiment in notable.chain(latest) {
-            text += &format!(
-                "- {}, {}: {} Result: {}\n",
-                experiment.label(),
-                if experiment.is_kept() {
-                    "kept"
-                } else {
-                    "not kept"
-                },
-                experiment.hypothesis,
-                headline(&experiment.result, 200)
-            );
-            if let Some(finding) = &experiment.finding {
-                text += &format!("  Finding: {}\n", abridged(finding, 400));
-            }
-        }
-        text
-    }
-
-    pub fn open_questions(&self) -> String {
-        let questions = open_questions(self.state);
-        let latest_first = questions.iter().rev().take(QUESTIONS_SHOWN);
-        latest_first
-            .map(|question| format!("- {}\n", headline(question, 300)))
-            .collect()
-    }
-
     /// The diff since the run began.
     pub fn changes(&self) -> Result<String> {
         let Some(baseline) = &self.state.repo_baseline else {
@@ -323,6 +280,6 @@ impl Sections<'_> {
 }
 
 /// The last `count` items, or all if there are fewer.
-fn last<T>(items: &[T], count: usize) -> &[T] {
+pub fn last<T>(items: &[T], count: usize) -> &[T] {
     &items[items.len().saturating_sub(count)..]
 }

@@ -8,6 +8,7 @@ pub mod edit;
 pub mod fingerprint;
 pub mod globs;
 pub mod inline_tests;
+pub mod limit;
 mod lines;
 mod names;
 pub mod notes;

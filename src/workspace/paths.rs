@@ -56,6 +56,11 @@ impl ProjectDir {
         self.owners_root.as_ref().unwrap_or(&self.root)
     }
 
+    /// The owner's standing instructions for loops.
+    pub fn instructions(&self) -> PathBuf {
+        self.owners_root().join(FOLDER).join("instructions.md")
+    }
+
     /// The one run that it belongs to, if it is a worktree's.
     pub fn worktree_run(&self) -> Option<RunDir> {
         self.owners_root.as_ref()?;

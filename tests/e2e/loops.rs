@@ -182,3 +182,121 @@ fn prompts_do_not_grow_with_the_loop() {
     let sizes = Vec::from_iter(project.model.calls().iter().map(|call| call.prompt.len()));
     assert!(sizes[44] < sizes[24] + 50, "{sizes:?}");
 }
+
+/// Its noise is the next line of a file outside the project. Its data is untracked.
+fn noisy_project(mode: &str) -> Project {
+    let metric = "echo 'phase one is slow'\nline=$(( $(cat ~/.cache/turns 2>/dev/null | wc -l) + 1 ))\n\
+        echo >> ~/.cache/turns\necho $(( $(cat cost.txt) + $(cat data/offset) + line * line % 7 ))\n";
+    let project = Project::with(&[("cost.txt", "900\n"), ("metric.sh", metric)]).sandbox(mode);
+    project.put("data/offset", "1000\n");
+    project.shell("mkdir -p ~/.cache");
+    project
+}
+
+#[test]
+fn a_noisy_gain_is_tested_in_copies_and_confirmed_on_a_holdout_that_no_agent_sees() {
+    each(sandboxes().iter().copied(), |mode| {
+        let project = noisy_project(mode);
+        project.put(".clk/instructions.md", "\u{feff}Mind the zebra.\r\n");
+        project.model.script(|call| match iteration(call) {
+            1 => format!("HYPOTHESIS: Use tansy.\n{}", write("idle.txt", "no effect")),
+            _ => write("cost.txt", "500"),
+        });
+        let command = [
+            "loop",
+            "Lower it",
+            "--validate",
+            "true",
+            "--metric",
+            "sh metric.sh",
+            "--minimize",
+        ];
+        let holdout = "cat cost.txt # unseen";
+        project
+            .clk(
+                &[
+                    &command[..],
+                    &["--max-iterations", "2", "--holdout", holdout],
+                ]
+                .concat(),
+            )
+            .exits(0)
+            .says("95% interval")
+            .says("the holdout went from 900 to 500");
+        assert_eq!(experiments(&project, "kept"), json!([false, true]));
+        assert_eq!(project.status(), "?? data/");
+        project.assert_log_is_the_truth();
+
+        project.put(".clk/instructions.md", "Mind the okapi.");
+        project
+            .clk(&[&command[..], &["--max-iterations", "1"]].concat())
+            .exits(0);
+        let calls = project.model.calls();
+        for words in ["Mind the zebra.", "phase one is slow", "+no effect"] {
+            assert!(calls[1].prompt.contains(words), "{words}");
+        }
+        assert!(calls[2].prompt.contains("Use tansy.") && calls[2].prompt.contains("okapi"));
+        assert!(
+            !calls
+                .iter()
+                .any(|call| call.prompt.contains("unseen") || call.prompt.contains("holdout"))
+        );
+    });
+}
+
+#[test]
+fn a_tree_search_builds_on_an_attempt_that_lost_and_skips_its_twin() {
+    each(["shared", "worktree"], |isolation| {
+        // Each of the two files costs more alone, and together they cost less.
+        let metric = "case $(cat a.py b.py 2>/dev/null | grep -c =) in 0) echo 5;; 1) echo 6;; *) echo 1;; esac";
+        let project = Project::with(&[("metric.sh", metric)]).sandbox("off");
+        project.model.script(|call| match iteration(call) {
+            1 => write("a.py", "a = 1"),
+            2 => write("b.py", "b = 1"),
+            _ => write("a.py", "# again\na  =  1\n"),
+        });
+        let isolation = format!("workflow.isolation={isolation}");
+        let search = [
+            "--set",
+            "loops.search=tree",
+            "--set",
+            &isolation,
+            "--max-iterations",
+            "3",
+        ];
+        let command = [
+            "loop",
+            "Lower it",
+            "--validate",
+            "true",
+            "--metric",
+            "sh metric.sh",
+            "--minimize",
+        ];
+        project.clk(&[&command[..], &search].concat()).exits(0);
+        assert_eq!(experiments(&project, "metric"), json!([6.0, 1.0, null]));
+        assert!(
+            project.model.calls()[1]
+                .prompt
+                .contains("those of attempt 1")
+        );
+        assert_eq!(project.tracked(), ["a.py", "b.py", "metric.sh"]);
+        assert_eq!(project.status(), "");
+        project.assert_log_is_the_truth();
+    });
+}
+
+#[test]
+fn a_loop_that_could_not_work_is_refused() {
+    let cases: [(&[&str], &str); 3] = [
+        (&["--until-budget"], "needs a budget"),
+        (&["--holdout", "true"], "needs a metric"),
+        (&["--limit", "cat size"], "a command and its bound"),
+    ];
+    each(cases, |(flags, why)| {
+        project()
+            .clk(&[&["loop", "Lower it"][..], *flags].concat())
+            .exits(2)
+            .says(why);
+    });
+}

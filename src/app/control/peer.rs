@@ -61,7 +61,7 @@ fn is_owners(mut pid: i32) -> bool {
     true
 }
 
-/// Only Linux has a sandbox. Elsewhere, commands can do all that the owner can anyway.
+/// Only on Linux can clk tell whose process it is. docs/safety.md says so.
 #[cfg(not(target_os = "linux"))]
 fn is_owners(_pid: i32) -> bool {
     true

@@ -16,7 +16,7 @@ use super::bubblewrap::Bubblewrap;
 use super::landlock::LandlockRules;
 use super::policy::{Policy, SHARED_TEMP, StandIn};
 use super::view::View;
-use super::{landlock, policy, view};
+use super::{landlock, policy, seatbelt, view};
 use crate::error::usage;
 use crate::events::settings;
 use crate::events::settings::SandboxMode;
@@ -36,6 +36,7 @@ pub struct Sandbox {
 enum Backend {
     Bubblewrap(Bubblewrap),
     Landlock,
+    Seatbelt,
     /// The owner has turned the sandbox off.
     Off,
     /// The owner wants a sandbox, and none works on this machine.
@@ -63,7 +64,7 @@ impl Sandbox {
         let policy = Policy::new(settings, root, env)?;
         let backend = Backend::choose(settings.mode, &policy)?;
         // Landlock can only bar TCP, and would leave UDP and so DNS open.
-        if !settings.network && !matches!(backend, Backend::Bubblewrap(_)) {
+        if !settings.network && !matches!(backend, Backend::Bubblewrap(_) | Backend::Seatbelt) {
             return Err(usage(
                 "sandbox.network is false, but only bubblewrap can turn the network off, \
                  and it is not in use",
@@ -144,6 +145,10 @@ impl Sandbox {
             Backend::Landlock => {
                 format!("sandbox: Landlock, network {network}; .git and .clk are writable")
             }
+            Backend::Seatbelt => format!("sandbox: Seatbelt, network {network}"),
+            Backend::Unavailable if cfg!(target_os = "macos") => {
+                format!("warning: Seatbelt does not work here: {warning}")
+            }
             Backend::Off => format!("warning: the sandbox is off: {warning}"),
             Backend::Unavailable => {
                 format!("warning: neither bubblewrap nor Landlock works here: {warning}")
@@ -160,11 +165,11 @@ impl Sandbox {
     }
 
     pub fn is_confining(&self) -> bool {
-        matches!(self.backend, Backend::Bubblewrap(_) | Backend::Landlock)
+        !matches!(self.backend, Backend::Off | Backend::Unavailable)
     }
 
-    /// Whether `.git` and `.clk` are read-only to commands. Only such a sandbox can also hide
-    /// `.clk`, or put a copy in the checkout's place.
+    /// Whether it mounts `.git` and `.clk` read-only. Only such a sandbox can put a copy in the
+    /// checkout's place.
     pub fn shields_state(&self) -> bool {
         matches!(self.backend, Backend::Bubblewrap(_))
     }
@@ -190,6 +195,9 @@ impl Sandbox {
             Backend::Landlock => {
                 confinement.landlock = Some(LandlockRules::new(&self.policy, temp))
             }
+            Backend::Seatbelt => {
+                confinement.wrapper = seatbelt::wrapper(&self.policy, temp, folder)
+            }
             Backend::Off | Backend::Unavailable => {}
         }
         Ok(confinement)
@@ -209,6 +217,7 @@ impl Backend {
     fn lack_of_view(&self, settings: &settings::Sandbox, policy: &Policy) -> Option<String> {
         let program = match self {
             Self::Off => return Some("the sandbox is off".to_owned()),
+            Self::Seatbelt => return Some("macOS has no overlay mounts".to_owned()),
             _ if !settings.view => return Some("sandbox.view is false".to_owned()),
             Self::Bubblewrap(bubblewrap) => bubblewrap.trial(policy),
             Self::Landlock | Self::Unavailable => Vec::new(),
@@ -218,6 +227,13 @@ impl Backend {
     }
     fn choose(mode: SandboxMode, policy: &Policy) -> Result<Self> {
         match mode {
+            SandboxMode::Auto | SandboxMode::Seatbelt if seatbelt::is_available(policy) => {
+                Ok(Self::Seatbelt)
+            }
+            SandboxMode::Seatbelt => Err(usage(
+                "sandbox.mode is seatbelt, which needs macOS, and no other sandbox round clk",
+                "pass --set sandbox.mode=auto",
+            )),
             SandboxMode::Auto => Ok(match Bubblewrap::probe(policy) {
                 Ok(bubblewrap) => Self::Bubblewrap(bubblewrap),
                 Err(_) if landlock::is_available() => Self::Landlock,

@@ -5,6 +5,7 @@ mod bubblewrap;
 mod confinement;
 mod landlock;
 mod policy;
+mod seatbelt;
 mod view;
 
 pub use self::alias::Alias;

@@ -77,7 +77,16 @@ const CREDENTIALS: &str = "\
     .cache/huggingface/token .config/gh .config/gcloud .config/git/credentials .config/clk \
     .local/share/keyrings .claude .claude.json .codex .gemini .pi .ray/auth_token .mozilla \
     .config/google-chrome .config/chromium .config/BraveSoftware .config/microsoft-edge \
-    .config/vivaldi .config/mozilla snap/firefox snap/chromium .var/app .bash_history .zsh_history .local/state/clk/scratch";
+    .config/vivaldi .config/mozilla snap/firefox snap/chromium .var/app .bash_history .zsh_history .local/state/clk/scratch \
+    Library/Keychains Library/Cookies Library/Safari";
+
+/// The same for the browsers of macOS, whose folders have spaces in their names.
+const MACOS_BROWSERS: [&str; 4] = [
+    "Library/Application Support/Google/Chrome",
+    "Library/Application Support/Firefox",
+    "Library/Application Support/BraveSoftware",
+    "Library/Application Support/Microsoft Edge",
+];
 
 /// Devices for computing, which experiments need.
 const ACCELERATORS: [&str; 3] = ["nvidia", "dri", "kfd"];
@@ -137,7 +146,7 @@ impl Policy {
             writable.push(resolve_writable(named, &root, &home)?);
         }
         let mut hidden = Vec::new();
-        for place in CREDENTIALS.split_whitespace() {
+        for place in CREDENTIALS.split_whitespace().chain(MACOS_BROWSERS) {
             hidden.extend(home.usual(place));
             hidden.extend(home.moved(place));
         }
@@ -242,6 +251,10 @@ fn caches(root: &Path, home: &Home, tools: &[PathBuf]) -> Vec<PathBuf> {
         }
     }
     all.extend(folder_named_by(home.env, "CARGO_TARGET_DIR"));
+    all.extend(
+        home.usual("Library/Caches")
+            .filter(|_| cfg!(target_os = "macos")),
+    );
     // One inside a writable folder needs no grant, and a command could swap it for a link to
     // anywhere.
     let is_writable = |folder: &Path| folder == root || all.iter().any(|cache| cache == folder);

@@ -1,124 +1,36 @@
 //! Ralph and autoresearch: what was tried, and what was measured.
 
-use std::fmt;
-
-use schemars::JsonSchema;
-use serde::Serialize;
-
-use crate::events::{Candidate, CommitId, LoopMode, RefName, Settings, TaskId, Text, Time, TreeId};
+use super::experiment::{Experiment, Fate, is_same_question};
+use super::readings::{Confirmation, Number, Reading};
+use crate::events::{FailureReason, LoopMode, Settings, TaskId, Text, TreeId};
 use crate::text::count;
 
 /// The record of a run's loop.
 #[derive(Clone, Debug, Default)]
 pub struct Refinement {
-    pub baseline: Option<Baseline>,
+    /// The metric before the first iteration that stands.
+    pub baseline: Option<Reading>,
+    /// Whether the metric has ever given two values for one tree.
+    pub is_noisy: bool,
     /// The metric of the work that stands, as that grew.
     measurements: Vec<Measurement>,
     /// In the order in which they ended.
     pub experiments: Vec<Experiment>,
+    /// How many of them had ended when anything but an iteration last changed the tree.
+    outdated: usize,
+    /// What the metric printed for the latest attempt that was measured and not kept, after its label.
+    pub losing_output: Option<(String, Text)>,
 }
 
 /// The metric of one tree that the run's branch has had.
 #[derive(Clone, Debug)]
 struct Measurement {
     tree: TreeId,
-    value: f64,
+    reading: Reading,
+    output: Text,
     /// The kept iteration that made the tree. `None` if a stage or the owner did.
     iteration: Option<TaskId>,
-}
-
-/// The metric before the first iteration that stands.
-#[derive(Clone, Copy, Debug)]
-pub struct Baseline {
-    pub median: f64,
-    /// From the lowest measurement to the highest. A gain must exceed it.
-    pub spread: f64,
-}
-
-impl Baseline {
-    /// `None` if there are no values.
-    pub fn of(values: &[f64]) -> Option<Self> {
-        let mut sorted = values.to_vec();
-        sorted.sort_by(f64::total_cmp);
-        Some(Self {
-            median: *sorted.get(sorted.len() / 2)?,
-            spread: sorted.last()? - sorted.first()?,
-        })
-    }
-}
-
-/// An iteration that has ended, or one of its candidates.
-#[derive(Clone, Debug)]
-pub struct Experiment {
-    pub task: TaskId,
-    pub mode: LoopMode,
-    pub index: u32,
-    pub candidate: Option<Candidate>,
-    pub started: Time,
-    pub finished: Time,
-    pub question: Option<Text>,
-    pub hypothesis: Text,
-    /// The agent's conclusion. `result` is the harness's.
-    pub finding: Option<Text>,
-    /// A question that the finding opens.
-    pub next_question: Option<Text>,
-    pub metric: Option<f64>,
-    pub fate: Fate,
-    pub result: Text,
-    /// The branch's head when it began, and when it ended.
-    pub before: CommitId,
-    pub after: CommitId,
-    /// The ref that holds its work, if that was set aside.
-    pub kept_as: Option<RefName>,
-}
-
-/// What became of an experiment's work.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, strum::Display, JsonSchema)]
-#[serde(rename_all = "snake_case")]
-#[strum(serialize_all = "lowercase")]
-pub enum Fate {
-    Kept,
-    Reverted,
-    /// It was kept, until the owner took it back.
-    Undone,
-    #[strum(serialize = "no change")]
-    NoChange,
-}
-
-/// Shows a measurement with six significant digits.
-pub struct Number(pub f64);
-
-impl fmt::Display for Number {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let rounded: f64 = format!("{:.5e}", self.0).parse().unwrap_or(self.0);
-        if rounded == 0.0 || (1e-5..1e15).contains(&rounded.abs()) {
-            f.pad(&rounded.to_string())
-        } else {
-            f.pad(&format!("{rounded:e}"))
-        }
-    }
-}
-
-impl Experiment {
-    /// Whether its work is on the run's branch.
-    pub fn is_kept(&self) -> bool {
-        self.fate == Fate::Kept
-    }
-
-    /// `3`, or `3b` for a candidate.
-    pub fn label(&self) -> String {
-        match self.candidate {
-            Some(candidate) => format!("{}{candidate}", self.index),
-            None => self.index.to_string(),
-        }
-    }
-
-    /// Whether it came to a finding or a measurement on `question`.
-    pub fn answers(&self, question: &str) -> bool {
-        let has_result = self.finding.is_some() || self.metric.is_some();
-        let asked = self.question.as_ref();
-        has_result && asked.is_some_and(|asked| is_same_question(asked, question))
-    }
+    confirmation: Option<Confirmation>,
 }
 
 impl Refinement {
@@ -134,9 +46,32 @@ impl Refinement {
             .filter(|experiment| experiment.is_kept())
     }
 
+    pub fn first_kept(&self) -> Option<&Experiment> {
+        self.kept().next()
+    }
+
+    /// The experiments that differ from each other only by what iterations did.
+    pub fn comparable(&self) -> &[Experiment] {
+        &self.experiments[self.outdated..]
+    }
+
     /// What the next iteration must beat.
+    pub fn standing(&self) -> Option<Reading> {
+        self.measurements.last().map(|latest| latest.reading)
+    }
+
     pub fn best(&self) -> Option<f64> {
-        self.measurements.last().map(|latest| latest.value)
+        self.standing().map(|reading| reading.value)
+    }
+
+    /// What the metric printed for the work that stands.
+    pub fn standing_output(&self) -> Option<&Text> {
+        self.measurements.last().map(|latest| &latest.output)
+    }
+
+    /// Of the work that stands.
+    pub fn confirmation(&self) -> Option<&Confirmation> {
+        self.measurements.last()?.confirmation.as_ref()
     }
 
     /// Whether [`Self::best`] is the metric of `tree`.
@@ -147,33 +82,53 @@ impl Refinement {
     }
 
     /// The metric was measured on `tree`, outside any iteration.
-    pub fn record_baseline(&mut self, baseline: Baseline, tree: &TreeId) {
+    pub fn record_baseline(&mut self, reading: Reading, output: Text, tree: &TreeId) {
         if self.baseline.is_none() || self.kept().next().is_none() {
-            self.baseline = Some(baseline);
+            self.baseline = Some(reading);
         }
+        self.is_noisy |= reading.spread > 0.0;
+        self.outdated = self.experiments.len();
         self.measurements.push(Measurement {
             tree: tree.clone(),
-            value: baseline.median,
+            reading,
+            output,
             iteration: None,
+            confirmation: None,
         });
     }
 
     /// `tree` is the branch's, now that the experiment has ended.
-    pub fn record_experiment(&mut self, experiment: Experiment, tree: &TreeId) {
-        if experiment.is_kept()
-            && let Some(value) = experiment.metric
-        {
-            self.measurements.push(Measurement {
-                tree: tree.clone(),
-                value,
-                iteration: Some(experiment.task.clone()),
-            });
+    pub fn record_experiment(
+        &mut self,
+        experiment: Experiment,
+        measured: Option<(Reading, Text)>,
+        tree: &TreeId,
+    ) {
+        match measured {
+            Some((reading, output)) if experiment.is_kept() => {
+                self.measurements.push(Measurement {
+                    tree: tree.clone(),
+                    reading,
+                    output,
+                    iteration: Some(experiment.task.clone()),
+                    confirmation: None,
+                })
+            }
+            Some((_, output)) => self.losing_output = Some((experiment.label(), output)),
+            None => {}
         }
         self.experiments.push(experiment);
     }
 
+    pub fn record_confirmation(&mut self, confirmation: Confirmation) {
+        if let Some(latest) = self.measurements.last_mut() {
+            latest.confirmation = Some(confirmation);
+        }
+    }
+
     /// Forgets each measurement that the work of `undone` was part of.
     pub fn forget_measurements_of(&mut self, undone: &TaskId) {
+        self.outdated = self.experiments.len();
         // An undo takes the latest work, so whatever followed the latest iteration included it.
         let last_iteration = self
             .measurements
@@ -189,46 +144,90 @@ impl Refinement {
     }
 
     pub fn has_plateaued(&self, settings: &Settings) -> bool {
-        let last_kept = self.kept().next_back().map_or(0, |kept| kept.index);
-        self.iterations().saturating_sub(last_kept) >= settings.loops.plateau
+        let mut experiments = self.experiments.iter();
+        let last_step = experiments.rfind(|tried| tried.is_kept() || tried.is_progress);
+        let since = self.iterations() - last_step.map_or(0, |step| step.index);
+        since >= settings.loops.plateau && !settings.loops.until_budget
     }
 
-    /// The questions that findings have opened, and that no later experiment has answered.
+    /// In how many of the latest iterations no candidate saw anything worth trying.
+    pub fn declined_in_a_row(&self) -> u32 {
+        // To give up on a change that has been made says nothing of other changes.
+        let is_declined = |tried: &Experiment| {
+            tried.failure == Some(FailureReason::Blocked) && tried.fate == Fate::NoChange
+        };
+        let last_other = self.experiments.iter().rfind(|tried| !is_declined(tried));
+        self.iterations() - last_other.map_or(0, |other| other.index)
+    }
+
+    /// The questions that experiments have opened or taken up, and that none has answered.
     pub fn open_questions(&self) -> Vec<Text> {
         let mut open: Vec<Text> = Vec::new();
         for experiment in &self.experiments {
             open.retain(|question| !experiment.answers(question));
-            if let Some(new) = &experiment.next_question
-                && !open.iter().any(|question| is_same_question(question, new))
-            {
-                open.push(new.clone());
+            let unanswered = experiment
+                .question
+                .iter()
+                .filter(|own| !experiment.answers(own));
+            for new in unanswered.chain(&experiment.next_questions) {
+                if !open.iter().any(|question| is_same_question(question, new)) {
+                    open.push(new.clone());
+                }
             }
         }
         open
     }
 
-    /// `None` if no iteration has run.
-    pub fn summary(&self, settings: &Settings) -> Option<String> {
+    /// Autoresearch's latest answer to its goal. Failing that, its latest finding, a sourced one first.
+    pub fn answer(&self) -> Option<String> {
+        let research = || {
+            let latest_first = self.experiments.iter().rev();
+            latest_first.filter(|tried| tried.mode == LoopMode::Autoresearch)
+        };
+        let stated = research().find_map(|tried| Some(tried.marked(tried.answer.as_ref()?)));
+        let sourced = research().filter(|tried| tried.is_sourced);
+        stated.or_else(|| {
+            sourced
+                .chain(research())
+                .find_map(Experiment::marked_finding)
+        })
+    }
+
+    /// What the loop has achieved. `None` if no iteration has run.
+    pub fn gains(&self) -> Option<String> {
         let mode = self.experiments.last()?.mode.name();
         let kept = self.kept().count();
         let iterations = count(self.iterations(), "iteration");
-        let mut summary = format!("{mode} kept {kept} of {iterations}");
-        if kept > 0
-            && let Some(baseline) = self.baseline
-            && let Some(best) = self.best()
+        let mut text = format!("{mode} kept {kept} of {iterations}");
+        let Some((first, best)) = self.baseline.zip(self.best()).filter(|_| kept > 0) else {
+            return Some(text);
+        };
+        let as_it_went = format!("from {} to {}", Number(first.value), Number(best));
+        text += &match self.confirmation().map(|confirmed| &confirmed.metric) {
+            Some(Ok(estimate)) => format!(", and the metric went {estimate}"),
+            Some(Err(_)) => {
+                format!(", and the metric went {as_it_went} (it could not be measured anew)")
+            }
+            None => format!(", and the metric went {as_it_went}"),
+        };
+        match self
+            .confirmation()
+            .and_then(|confirmed| confirmed.holdout.as_ref())
         {
-            let first = Number(baseline.median);
-            summary += &format!(", and the metric went from {first} to {}", Number(best));
+            Some(Ok(estimate)) => text += &format!("; the holdout went {estimate}"),
+            Some(Err(why)) => text += &format!("; there is no holdout figure, since {why}"),
+            None => {}
         }
+        Some(text)
+    }
+
+    /// The same, and whether it has reached a plateau.
+    pub fn summary(&self, settings: &Settings) -> Option<String> {
+        let mut summary = self.gains()?;
         if self.has_plateaued(settings) {
             let unkept = settings.loops.plateau;
             summary += &format!("; it reached a plateau: {unkept} unkept in a row");
         }
         Some(summary)
     }
-}
-
-/// Models restate a question rather than copy it.
-fn is_same_question(one: &str, other: &str) -> bool {
-    strsim::sorensen_dice(&one.to_lowercase(), &other.to_lowercase()) > 0.85
 }

@@ -21,6 +21,7 @@ use crate::events::{
     TaskId, Text, Time, TreeId,
 };
 use crate::kernel::task::{OpenRequest, Task};
+use crate::text::headline;
 
 /// All that a log says of its run, up to event `seq`.
 ///
@@ -191,12 +192,30 @@ impl State {
         self.is_untouched() && baseline.is_some_and(|baseline| baseline.has_files)
     }
 
-    /// Puts what the run's loop achieved, if it had one, before `cause`.
+    /// Whether it has said often enough that nothing is worth doing. In a build, once is enough.
+    pub fn has_ralph_given_up(&self) -> bool {
+        let enough = if matches!(self.job, Job::Loop(_)) {
+            2
+        } else {
+            1
+        };
+        self.refinement.declined_in_a_row() >= enough
+    }
+
+    /// Joins `cause` with what the run's loop achieved. A build's headline is about its work, so
+    /// there the loop comes last, and only if it kept something.
     pub fn after_refinement(&self, cause: &str) -> String {
-        match self.refinement.summary(&self.settings) {
-            Some(summary) => format!("{summary}; {cause}"),
-            None => cause.to_owned(),
-        }
+        let refinement = &self.refinement;
+        let cause = Some(cause.to_owned());
+        let parts = if matches!(self.job, Job::Loop(_)) {
+            let answer = refinement.answer();
+            let answer = answer.map(|answer| format!("the answer: {}", headline(&answer, 400)));
+            [answer, refinement.summary(&self.settings), cause]
+        } else {
+            let gains = refinement.first_kept().and(refinement.gains());
+            [cause, gains, None]
+        };
+        Vec::from_iter(parts.into_iter().flatten()).join("; ")
     }
 
     /// The id of the next attempt at the stage, or the harness's own work, that has this name.

@@ -16,7 +16,8 @@ mod state;
 mod turn;
 mod worktree;
 
+pub use changes::ChangeSet;
 pub use phase::{Chore, Mishap, TaskPhase};
 pub use request::OpenRequest;
 pub use state::{Powers, Start, Task};
-pub use turn::{CommandRun, Note, Turn, with_output};
+pub use turn::{CommandRun, Note, Repeat, Turn, with_output};

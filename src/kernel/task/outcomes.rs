@@ -37,6 +37,7 @@ impl Task {
                 self.tree_use.snapshot = None;
                 self.approved = None;
             }
+            Effect::Applier(ApplierRequest::Write { .. }) => self.head_start.clear(),
             Effect::Applier(_) | Effect::Committer(_) | Effect::Approve(_) => {}
         }
         self.open = Some(request);
@@ -353,6 +354,7 @@ impl Task {
             }
             CommitterOutcome::Reverted { kept_as, .. } => {
                 self.kept_as.clone_from(kept_as);
+                self.set_aside = self.work.to_vec();
                 self.work.clear();
                 self.tree_use.commits.clear();
                 self.tree_use.side = SideWork::default();

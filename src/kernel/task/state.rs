@@ -11,9 +11,9 @@ use super::side_work::SideWork;
 use super::turn::{CommandRun, Note, Turn, with_output};
 use super::worktree::{Worktree, WorktreePhase};
 use crate::events::{
-    AgentName, ApprovalRequest, Assignment, Command, CommandKind, CommitId, Digest, Edits, Ending,
-    FailureReason, Isolation, Model, Permissions, Prompt, Purpose, QaVerdict, RefName, RelPath,
-    RequestId, Seq, Signal, Snapshot, Step, TaskId, Text, Time, Transition, TreeId,
+    AgentName, ApprovalRequest, Assignment, Change, Command, CommandKind, CommitId, Digest, Edits,
+    Ending, FailureReason, Isolation, Model, Permissions, Prompt, Purpose, QaVerdict, RefName,
+    RelPath, RequestId, Seq, Signal, Snapshot, Step, TaskId, Text, Time, Transition, TreeId,
 };
 use crate::text::{headline, list};
 
@@ -42,6 +42,10 @@ pub struct Task {
     pub quoted: BTreeMap<RelPath, Quote>,
     /// All that it has changed, committed or not.
     pub work: ChangeSet,
+    /// What its work was, once that has been reverted.
+    pub set_aside: Vec<Change>,
+    /// What is yet to be written before its first prompt, as part of its work.
+    pub head_start: Vec<Change>,
     /// The files that a task with [`Powers::Draft`] has written. They are in no tree.
     pub drafts: ChangeSet,
     pub tree_use: TreeUse,
@@ -177,6 +181,8 @@ impl Task {
             seen: BTreeMap::new(),
             quoted: BTreeMap::new(),
             work: ChangeSet::default(),
+            set_aside: Vec::new(),
+            head_start: Vec::new(),
             drafts: ChangeSet::default(),
             tree_use: TreeUse::default(),
             worktree,
@@ -225,7 +231,7 @@ impl Task {
             Some(worktree) => Some(&worktree.head),
             None => self.tree_use.commits.last(),
         };
-        tree.replaced.is_empty() && own_commit == Some(&tree.commit)
+        !command.is_repeat() && tree.replaced.is_empty() && own_commit == Some(&tree.commit)
     }
 
     /// Whether the owner's words are in good hands with it: it builds, or plans what is built.

@@ -26,6 +26,15 @@ pub struct Turn {
     pub signals: Vec<(Signal, Text)>,
     /// Whether a trial of the task's own commit has failed.
     pub failed_a_trial: bool,
+    /// The runs of a metric in scratch copies. Its agent is not told of them.
+    pub repeats: Vec<Repeat>,
+}
+
+/// One of several runs of a metric.
+#[derive(Clone, Debug)]
+pub struct Repeat {
+    pub run: CommandRun,
+    pub took_ms: u64,
 }
 
 /// One result of a turn, which the agent's next prompt tells it of.
@@ -199,6 +208,7 @@ impl Turn {
 
     /// Drops the results of the checks, because the tree that they ran on has changed.
     pub fn forget_checks(&mut self) {
+        self.repeats.clear();
         self.notes
             .retain(|note| !matches!(note, Note::Ran(run) if run.kind != CommandKind::Work));
     }

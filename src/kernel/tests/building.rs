@@ -1,10 +1,8 @@
-//! Casting, recovery, review, the gate and the loops.
+//! Casting, recovery, review and the gate.
 
 use super::script::*;
 use super::sim::Sim;
-use super::world::Files;
-use crate::events::settings::Goal;
-use crate::events::{GateSource, Job, LoopMode, Origin, Resumption, Status};
+use crate::events::{GateSource, Job, Origin, Resumption, Status};
 
 /// A build whose chief gives these replies, whose stages deliver and whose qa accepts.
 fn build(casting: &[String]) -> Sim {
@@ -246,104 +244,4 @@ fn a_falling_count_of_passing_tests_fails_the_gate() {
             .contains("fell from 5 to 4")
     );
     sim(6).ends(Status::Done);
-}
-
-/// Each iteration gives the next reply, and gives up if asked again. The baseline is 50, with a spread of 2.
-fn tuning(mode: LoopMode, replies: Vec<String>) -> Sim {
-    let iterations = replies.len() as u32;
-    let model = move |ask: &Ask| match (
-        ask.stage
-            .rsplit('-')
-            .next()
-            .unwrap()
-            .parse::<usize>()
-            .unwrap(),
-        ask.turn,
-    ) {
-        (index, 0) => replies[index - 1].clone(),
-        _ => BLOCKED.to_owned(),
-    };
-    let mut noise = [-1, 1].into_iter();
-    let score = |files: &Files| files["score"].trim().parse::<i32>().unwrap();
-    Sim::new(Job::Loop(mode), model)
-        .file("score", "50")
-        .program("measure", move |files| {
-            (0, (score(files) + noise.next().unwrap_or(0)).to_string())
-        })
-        .program("positive", move |files| {
-            (i32::from(score(files) <= 0), String::new())
-        })
-        .gate("positive")
-        .set(|s| (s.max_iterations, s.metric.command) = (iterations, Some("measure".into())))
-}
-
-fn kept(sim: &Sim) -> Vec<bool> {
-    sim.state
-        .refinement
-        .experiments
-        .iter()
-        .map(|experiment| experiment.is_kept())
-        .collect()
-}
-
-#[test]
-fn ralph_keeps_only_a_gain_beyond_the_noise_that_passes_the_gate() {
-    let sim = || {
-        tuning(
-            LoopMode::Ralph,
-            [49, 40, 60, -1, 30]
-                .map(|score| write("score", score))
-                .into(),
-        )
-    };
-    let lower = sim().ends(Status::Done);
-    assert_eq!(kept(&lower), vec![false, true, false, false, true]);
-    assert_eq!(&*lower.world.disk.files["score"], "30\n");
-    assert!(
-        lower.state.refinement.experiments[0]
-            .result
-            .contains("within the noise of 2")
-    );
-    let higher = sim()
-        .set(|s| s.metric.goal = Some(Goal::Maximize))
-        .ends(Status::Done);
-    assert_eq!(kept(&higher), [false, false, true, false, false]);
-}
-
-#[test]
-fn five_unkept_iterations_are_a_plateau_and_no_loop() {
-    let sim = tuning(LoopMode::Ralph, vec![write("score", 70); 9]).ends(Status::Done);
-    assert_eq!(kept(&sim), vec![false; 5]);
-    assert_eq!(sim.rules(), vec![]);
-    assert!(sim.cause().contains("plateau"));
-}
-
-#[test]
-fn a_metric_with_no_number_ends_the_loop_before_any_call() {
-    let sim = tuning(LoopMode::Ralph, vec![DONE.into()])
-        .set(|s| s.metric.command = Some("echo nan".into()));
-    assert!(sim.ends(Status::Misconfigured).calls.is_empty());
-}
-
-#[test]
-fn findings_outlive_their_code_and_open_and_close_questions() {
-    let sim = tuning(
-        LoopMode::Autoresearch,
-        vec![
-            "FINDING: More is worse.\nNEXT_QUESTION: Does less help?\n".to_owned()
-                + &write("score", 70),
-            "QUESTION: does less help\nNEXT_QUESTION: Where is the floor?\n".to_owned()
-                + &write("score", 20),
-        ],
-    );
-    let sim = sim.ends(Status::Done);
-    assert_eq!(kept(&sim), [false, true]);
-    assert_eq!(
-        sim.state.refinement.experiments[0].finding.as_deref(),
-        Some("More is worse.")
-    );
-    assert_eq!(
-        sim.state.refinement.open_questions(),
-        ["Where is the floor?".into()]
-    );
 }

@@ -4,6 +4,8 @@ mod budgets;
 mod building;
 mod facts;
 mod interference;
+mod loops;
+mod noise;
 mod owner;
 mod proof;
 mod properties;

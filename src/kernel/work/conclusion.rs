@@ -62,6 +62,9 @@ fn finished_work(state: &State) -> RunEnd {
         let cause = format!("the gate ran no tests: {}", result.summary);
         return RunEnd::new(Status::Unverified, state.after_refinement(&cause));
     }
-    let cause = format!("the gate {}", result.summary);
+    let mut cause = format!("the gate {}", result.summary);
+    if matches!(state.job, Job::Loop(_)) && state.has_ralph_given_up() {
+        cause = format!("it sees nothing more to try; {cause}");
+    }
     RunEnd::new(Status::Done, state.after_refinement(&cause))
 }

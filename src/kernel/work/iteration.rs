@@ -2,25 +2,26 @@
 //!
 //! An iteration may have several candidates. They work at once, and the best of them is kept.
 
+use super::contest::{self, Assessment};
 use super::gate::{self, TestFloor};
 use super::kind::{Check, IfItFails, Judgment, Move, Profile, Work};
-use super::metric_baseline;
 use super::proof::assess as evidence;
-use crate::events::settings::{Goal, Strictness};
+use super::{confirmation, iteration_record, metric_baseline, search};
+use crate::events::settings::Strictness;
 use crate::events::{
     AgentName, Assignment, Candidate, CommandKind, Ending, FailureReason, Isolation, Job, LoopMode,
-    Purpose, Settings, Signal, Status, TaskId, Text,
+    Purpose, Settings, Status, TaskId, Text,
 };
-use crate::kernel::run::{Experiment, Fate, Number, RunPhase, StageState, State};
+use crate::kernel::run::{Fate, RunPhase, StageState, State, budget};
 use crate::kernel::task::{Powers, Task, TaskPhase};
 
 /// One try at a gain, or one candidate for it.
 pub struct Iteration;
 
-/// Starts the next iteration, until the limit or a plateau.
+/// Starts the next iteration, until the loop is over.
 pub fn start(state: &State) -> Vec<Move> {
     let index = state.refinement.iterations() + 1;
-    if index > state.settings.max_iterations || state.refinement.has_plateaued(&state.settings) {
+    if is_over(state) {
         return measure_what_followed(state);
     }
     let mode = match state.job {
@@ -37,16 +38,53 @@ pub fn start(state: &State) -> Vec<Move> {
     if !baseline.is_empty() {
         return baseline;
     }
-    let start_one = |candidate| Move::start(state, assignment(state, mode, index, candidate));
-    match state.settings.loops.parallel {
-        0 | 1 => vec![start_one(None)],
-        size => {
-            let places = (0..Candidate::MOST).take(size as usize);
-            places
-                .map(|place| start_one(Some(Candidate(place))))
-                .collect()
-        }
-    }
+    let size = state
+        .settings
+        .loops
+        .parallel
+        .clamp(1, Candidate::MOST.into());
+    let starts = search::choose_starts(state, size as usize);
+    let start_one = |(place, start_from)| {
+        let candidate = (size > 1).then_some(Candidate(place));
+        let assignment = Assignment {
+            start_from,
+            ..assignment(state, mode, index, candidate)
+        };
+        Move::start(state, assignment)
+    };
+    (0..).zip(starts).map(start_one).collect()
+}
+
+fn is_over(state: &State) -> bool {
+    let (refinement, settings) = (&state.refinement, &state.settings);
+    let has_had_its_share = if settings.loops.until_budget {
+        is_budget_used_up(state)
+    } else {
+        refinement.iterations() >= settings.max_iterations
+    };
+    has_had_its_share || refinement.has_plateaued(settings) || state.has_ralph_given_up()
+}
+
+/// Some time is held back for the last measurements and the gate.
+fn is_budget_used_up(state: &State) -> bool {
+    let experiments = &state.refinement.experiments;
+    let durations = experiments
+        .iter()
+        .map(|tried| tried.finished.ms_since(tried.started));
+    let needed_ms = durations.max().unwrap_or(0).saturating_mul(2);
+    let is_late = budget::time_left_ms(state).is_some_and(|left_ms| left_ms < needed_ms);
+    let mut latest = experiments
+        .iter()
+        .rev()
+        .take(state.settings.loops.parallel as usize);
+    is_late || latest.any(|tried| tried.failure == Some(FailureReason::OutOfBudget))
+}
+
+/// Whether a call that the budget cannot bear ends the loop in good order, and does not pause the run.
+pub fn ends_with_the_budget(state: &State, task: &Task) -> bool {
+    state.settings.loops.until_budget
+        && matches!(task.purpose(), Purpose::Iteration { .. })
+        && state.refinement.iterations() > 0
 }
 
 /// A stage after the last iteration may have moved the metric that the run is about to report.
@@ -54,7 +92,11 @@ fn measure_what_followed(state: &State) -> Vec<Move> {
     if state.refinement.baseline.is_none() {
         return Vec::new();
     }
-    metric_baseline::start(state, isolation(state))
+    let baseline = metric_baseline::start(state, isolation(state));
+    if baseline.is_empty() {
+        return confirmation::start(state);
+    }
+    baseline
 }
 
 /// Under soft priority, a failed stage does not hold up the refinement of what passes the gate.
@@ -130,8 +172,8 @@ impl Work for Iteration {
     }
 
     fn judge(&self, state: &State, task: &Task) -> Judgment {
-        let (proof, value) = match assess(state, task) {
-            Assessment::Gain { proof, value } => (proof, value),
+        let (proof, size) = match assess(state, task) {
+            Assessment::Gain { proof, size } => (proof, size),
             Assessment::NoGain(why) => return Judgment::fail(FailureReason::Short, why),
             Assessment::Unsettled(judgment) => return judgment,
         };
@@ -140,7 +182,7 @@ impl Work for Iteration {
             return Judgment::fail(FailureReason::Short, why);
         }
         // The head of the merge queue must not wait for those who wait for the queue.
-        if task.heads_merge_queue() || beats_all_rivals(state, task, value) {
+        if task.heads_merge_queue() || beats_all_rivals(state, task, size) {
             Judgment::accept(proof)
         } else {
             Judgment::Wait
@@ -148,42 +190,8 @@ impl Work for Iteration {
     }
 
     fn record_end(&self, state: &mut State, task: &Task, ending: &Ending) {
-        let &Purpose::Iteration { mode, index } = task.purpose() else {
-            return;
-        };
         gate::record_builders_pass(state, task, ending);
-        let signal = |signal| task.deliveries.signals.get(&signal).cloned();
-        let posted = state
-            .blackboard
-            .by(task)
-            .find(|post| &*post.kind == "finding");
-        let last_metric = task.turn.commands(CommandKind::Metric).last();
-        let fate = if ending.is_accepted() {
-            Fate::Kept
-        } else if task.kept_as.is_some() {
-            Fate::Reverted
-        } else {
-            Fate::NoChange
-        };
-        let experiment = Experiment {
-            task: task.id().clone(),
-            mode,
-            index,
-            candidate: task.assignment.candidate,
-            started: task.start.at,
-            finished: state.now,
-            question: signal(Signal::Question),
-            hypothesis: task.hypothesis().into(),
-            finding: signal(Signal::Finding).or(posted.map(|post| post.body.clone())),
-            next_question: signal(Signal::NextQuestion),
-            metric: last_metric.and_then(|run| run.metric().ok()),
-            fate,
-            result: ending.reason().clone(),
-            before: task.start.head.clone(),
-            after: state.head.clone(),
-            kept_as: task.kept_as.clone(),
-        };
-        state.refinement.record_experiment(experiment, &state.tree);
+        iteration_record::record(state, task, ending);
     }
 
     fn commit_subject(&self, task: &Task) -> String {
@@ -214,17 +222,6 @@ pub fn record_undo(state: &mut State, task: &TaskId) {
     }
 }
 
-/// Whether an iteration is worth keeping, its rivals aside.
-enum Assessment {
-    Gain {
-        proof: String,
-        value: Option<f64>,
-    },
-    NoGain(String),
-    /// What must happen before anyone can say.
-    Unsettled(Judgment),
-}
-
 fn assess(state: &State, task: &Task) -> Assessment {
     if task.turn.has_news() {
         return Assessment::Unsettled(Judgment::report_back());
@@ -240,6 +237,11 @@ fn assess(state: &State, task: &Task) -> Assessment {
     }
     if !is_measurable(state) {
         return Assessment::NoGain("there is no gate or metric to measure the change".to_owned());
+    }
+    if let Some(twin) = search::find_twin(state, task) {
+        return Assessment::NoGain(format!(
+            "it is not measured, since it is much the same as {twin}"
+        ));
     }
     let check = if state.proves() {
         evidence::check_refinement(state, task)
@@ -274,44 +276,15 @@ fn assess_metric(state: &State, task: &Task, gate_proof: String) -> Assessment {
     let Some(line) = &state.settings.metric.command else {
         return Assessment::Gain {
             proof: gate_proof,
-            value: None,
+            size: 0.0,
         };
     };
-    let Some(run) = task.turn.commands(CommandKind::Metric).next() else {
-        return Assessment::Unsettled(Judgment::Check(CommandKind::Metric, line.clone()));
-    };
-    let value = match run.metric() {
-        Ok(value) => value,
-        Err(why) => return Assessment::NoGain(why),
-    };
-    let best = state.refinement.best().unwrap_or(value);
-    let noise = state
-        .refinement
-        .baseline
-        .map_or(0.0, |baseline| baseline.spread);
-    let gain = cost(state, best) - cost(state, value);
-    let change = format!("the metric went from {} to {}", Number(best), Number(value));
-    if gain > noise {
-        Assessment::Gain {
-            proof: format!("{change}; {gate_proof}"),
-            value: Some(value),
-        }
-    } else if gain > 0.0 {
-        Assessment::NoGain(format!("{change}, within the noise of {}", Number(noise)))
-    } else {
-        Assessment::NoGain(format!(
-            "the metric is {}, no better than {}",
-            Number(value),
-            Number(best)
-        ))
-    }
-}
-
-/// A metric's value, signed so that less is better.
-fn cost(state: &State, value: f64) -> f64 {
-    match state.settings.metric.goal {
-        Some(Goal::Maximize) => -value,
-        Some(Goal::Minimize) | None => value,
+    match contest::assess(state, task, line) {
+        Assessment::Gain { proof, size } => Assessment::Gain {
+            proof: format!("{proof}; {gate_proof}"),
+            size,
+        },
+        other => other,
     }
 }
 
@@ -325,21 +298,13 @@ fn kept_rival(state: &State, task: &Task) -> Option<Candidate> {
 }
 
 /// A rival that has not been measured yet is not beaten. Between equals, the earlier letter wins.
-fn beats_all_rivals(state: &State, task: &Task, value: Option<f64>) -> bool {
-    let rank = |task: &Task, value: Option<f64>| {
-        (
-            cost(state, value.unwrap_or_default()),
-            task.assignment.candidate,
-        )
-    };
+fn beats_all_rivals(state: &State, task: &Task, size: f64) -> bool {
+    let rank = |task: &Task, size: f64| (-size, task.assignment.candidate);
     let is_beaten = |rival: &Task| match &rival.phase {
         TaskPhase::Ending(ending) => !ending.is_accepted(),
         TaskPhase::Judging if rival.open.is_none() && !rival.heads_merge_queue() => {
             match assess(state, rival) {
-                Assessment::Gain {
-                    value: rivals_value,
-                    ..
-                } => rank(task, value) < rank(rival, rivals_value),
+                Assessment::Gain { size: rivals, .. } => rank(task, size) < rank(rival, rivals),
                 Assessment::NoGain(_) | Assessment::Unsettled(_) => false,
             }
         }

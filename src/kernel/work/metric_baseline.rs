@@ -5,10 +5,8 @@ use super::kind::{Judgment, Move, Profile, Work};
 use crate::events::{
     Assignment, CommandKind, Ending, FailureReason, Isolation, Job, Purpose, Status, Text,
 };
-use crate::kernel::run::{Baseline, Number, RunPhase, State};
+use crate::kernel::run::{Number, Reading, RunPhase, State};
 use crate::kernel::task::Task;
-
-const RUNS: usize = 3;
 
 /// Several runs of the metric on one tree.
 pub struct MetricBaseline;
@@ -50,15 +48,15 @@ impl Work for MetricBaseline {
             Ok(values) => values,
             Err(why) => return Judgment::fail(FailureReason::Short, why),
         };
-        match Baseline::of(&values) {
-            Some(Baseline { median, spread }) if values.len() >= RUNS => {
+        match Reading::of(&values) {
+            Some(Reading { value, spread }) if values.len() >= Reading::RUNS => {
                 let verb = match state.refinement.baseline {
                     Some(_) => "is now",
                     None => "starts at",
                 };
                 Judgment::accept(format!(
                     "the metric {verb} {}, with a spread of {}",
-                    Number(median),
+                    Number(value),
                     Number(spread)
                 ))
             }
@@ -71,9 +69,12 @@ impl Work for MetricBaseline {
 
     fn record_end(&self, state: &mut State, task: &Task, ending: &Ending) {
         if ending.is_accepted()
-            && let Some(baseline) = Baseline::of(&readings(task).unwrap_or_default())
+            && let Some(reading) = Reading::of(&readings(task).unwrap_or_default())
+            && let Some(run) = task.turn.commands(CommandKind::Metric).last()
         {
-            state.refinement.record_baseline(baseline, &state.tree);
+            state
+                .refinement
+                .record_baseline(reading, run.output.clone(), &state.tree);
         }
     }
 }

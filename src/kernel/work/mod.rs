@@ -6,28 +6,34 @@
 mod answer;
 mod chief;
 mod conclusion;
+mod confirmation;
+mod contest;
 mod find_gate;
 mod gate;
 mod iteration;
+mod iteration_record;
 mod kind;
 mod metric_baseline;
+mod pairs;
 mod post;
 mod proof;
 mod review;
 mod rework;
 mod ruling;
+mod search;
 mod stage;
 mod survey;
 
 pub use chief::rule_on_chiefs_reply;
 use chief::{cast, cycle, recover};
-pub use iteration::open_questions;
+pub use iteration::{ends_with_the_budget, open_questions};
 use kind::Work;
 pub use kind::{IfItFails, Judgment, Move};
 pub use metric_baseline::METRIC_BASELINE;
 use proof::{add_tests, assess, baseline, dispute, mend, probe, requirements, specify, verdict};
 pub use proof::{shortfall, tree_with_drafts};
 pub use ruling::rule_on_reply;
+pub use search::start_of;
 
 use crate::events::{Assignment, Claim, FailureReason, Job, Purpose, RulesVersion, Seq, TaskId};
 use crate::kernel::run::{RunPhase, State};
@@ -35,7 +41,7 @@ use crate::kernel::task::{Start, Task};
 
 /// The version of the rules that this clk decides by. Raise it with any change that makes a
 /// recorded run diverge, so that `replay --verify` does not hold older runs to the new rules.
-pub const RULES: RulesVersion = RulesVersion(2);
+pub const RULES: RulesVersion = RulesVersion(3);
 
 pub fn kind_of(purpose: &Purpose) -> &'static dyn Work {
     match purpose {
@@ -57,6 +63,7 @@ pub fn kind_of(purpose: &Purpose) -> &'static dyn Work {
         Purpose::Assess => &assess::Assess,
         Purpose::Cycle { .. } => &cycle::Cycle,
         Purpose::Probe => &probe::Probe,
+        Purpose::Confirm => &confirmation::Confirm,
     }
 }
 
@@ -168,7 +175,9 @@ pub fn new_task(state: &State, assignment: Assignment, seq: Seq) -> Task {
         head: state.head.clone(),
         tree: state.tree.clone(),
     };
-    Task::new(assignment, powers, start)
+    let mut task = Task::new(assignment, powers, start);
+    task.head_start = search::changes_to_start(state, &task);
+    task
 }
 
 /// An agent may always give up. All else is for the task's kind to say.

@@ -4,7 +4,10 @@ use maud::{Markup, html};
 
 use super::attachments::{output, pictures};
 use super::markup::{Colour, clean, panel, pill, prose};
+use super::summary;
 use crate::events::{ProofStatus, RunResult};
+use crate::kernel::State;
+use crate::projections::reports::postmortem;
 use crate::projections::views::receipt::{Receipt, ReceiptCheck, ReceiptGate, ReceiptRequirement};
 use crate::projections::words;
 use crate::text::list;
@@ -19,6 +22,11 @@ pub fn colour(status: ProofStatus) -> Colour {
         ProofStatus::Unmet => Colour::Bad,
         ProofStatus::Unproven => Colour::Idle,
     }
+}
+
+/// Nothing, unless the run is autoresearch.
+pub fn research(state: &State) -> Markup {
+    html! { @for section in postmortem::research(state) { (summary::section(&section)) } }
 }
 
 /// Nothing, for a run with neither a requirement nor a gate.

@@ -68,6 +68,7 @@ impl Page {
                         (self.figures(state))
                     }
                     main {
+                        (evidence::research(state))
                         (evidence::render(&receipt))
                         (notes::render(&receipt, state))
                         div.cards { @for section in &sections { (summary::section(section)) } }

@@ -16,7 +16,18 @@ pub fn render(view: &Experiments) -> String {
     let mut table = vec![["#", "result", "metric", "hypothesis"].map(String::from)];
     table.extend(view.experiments.iter().flat_map(rows));
     let mut lines = vec![format!("Run {run}: {summary}"), String::new()];
+    if let Some(answer) = &view.answer {
+        lines.splice(0..0, [format!("Answer: {answer}"), String::new()]);
+    }
     lines.extend(words::columns(&table));
+    if view.answer.is_some() && !view.open_questions.is_empty() {
+        lines.extend([String::new(), "Open questions".to_owned()]);
+        lines.extend(
+            view.open_questions
+                .iter()
+                .map(|question| format!("  {question}")),
+        );
+    }
     if let Some(series) = &view.series {
         lines.push(String::new());
         lines.extend(plot(series));
@@ -37,12 +48,18 @@ fn rows(experiment: &ExperimentView) -> Vec<[String; 4]> {
         metric,
         short(&experiment.hypothesis),
     ]];
+    let finding = if experiment.is_sourced {
+        "finding"
+    } else {
+        "unsourced finding"
+    };
     let details = [
-        ("question", experiment.question.as_ref()),
-        ("finding", experiment.finding.as_ref()),
+        ("started from", experiment.started_from.as_deref()),
+        ("question", experiment.question.as_deref()),
+        (finding, experiment.finding.as_deref()),
         (
             "why not",
-            (!experiment.is_kept()).then_some(&experiment.result),
+            (!experiment.is_kept()).then_some(&*experiment.result),
         ),
     ];
     for (name, text) in details {

@@ -4,7 +4,7 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use crate::events::{RunId, TaskId, Text};
-use crate::kernel::{Experiment, Fate, State};
+use crate::kernel::{Estimate, Experiment, Fate, State};
 use crate::projections::words;
 
 /// A run's loop, as `clk experiments` shows it.
@@ -13,6 +13,12 @@ pub struct Experiments {
     pub run: RunId,
     /// `None` if no iteration has ended.
     pub summary: Option<String>,
+    /// What autoresearch has concluded, and what it has left open.
+    pub answer: Option<String>,
+    pub open_questions: Vec<Text>,
+    /// The whole gain, as measured anew once the loop was over.
+    pub gain: Option<Estimate>,
+    pub holdout: Option<Estimate>,
     pub goal: &'static str,
     pub experiments: Vec<ExperimentView>,
     pub series: Option<Series>,
@@ -30,6 +36,10 @@ pub struct ExperimentView {
     pub hypothesis: Text,
     pub question: Option<Text>,
     pub finding: Option<Text>,
+    /// Whether a command or a measurement stands behind the finding.
+    pub is_sourced: bool,
+    /// In a tree search, the label of the attempt that it started from.
+    pub started_from: Option<String>,
     /// The harness's reason for its fate.
     pub result: Text,
 }
@@ -62,7 +72,14 @@ pub struct Position {
 impl Experiments {
     pub fn of(state: &State) -> Self {
         let refinement = &state.refinement;
+        let confirmation = refinement.confirmation().cloned();
         Self {
+            answer: refinement.answer(),
+            open_questions: refinement.open_questions(),
+            gain: confirmation
+                .clone()
+                .and_then(|confirmed| confirmed.metric.ok()),
+            holdout: confirmation.and_then(|confirmed| confirmed.holdout?.ok()),
             run: state.run.clone(),
             summary: refinement.summary(&state.settings),
             goal: words::goal(&state.settings),
@@ -86,6 +103,8 @@ impl ExperimentView {
             hypothesis: experiment.hypothesis.clone(),
             question: experiment.question.clone(),
             finding: experiment.finding.clone(),
+            is_sourced: experiment.is_sourced,
+            started_from: experiment.parent.clone(),
             result: experiment.result.clone(),
         }
     }
@@ -98,7 +117,7 @@ impl ExperimentView {
 impl Series {
     pub fn of(state: &State) -> Option<Self> {
         let refinement = &state.refinement;
-        let baseline = refinement.baseline?.median;
+        let baseline = refinement.baseline?.value;
         let mut series = Self {
             points: vec![Point {
                 iteration: 0,

@@ -1,14 +1,15 @@
 //! What later runs are told of this one.
 
 use super::status;
-use crate::kernel::State;
+use crate::kernel::{Fate, State};
 use crate::projections::words;
 use crate::text::{headline, printable};
 
 /// How many of its decisions, and of the owner's messages, it keeps.
 const LATEST: usize = 4;
+const LATEST_ATTEMPTS: usize = 12;
 
-/// Its idea, how it ended, what was decided and what the owner said, a line each.
+/// Its idea, how it ended, what was decided and tried, and what the owner said, a line each.
 pub fn of(state: &State) -> String {
     let on_one_line = |text: &str| headline(&printable(text).replace('\n', " "), 240);
     let mut memo = format!("Idea: {}\n", on_one_line(&state.idea.statement));
@@ -17,12 +18,32 @@ pub fn of(state: &State) -> String {
         status::label(state, false),
         words::branch(&state.branch)
     );
-    if let Some(end) = state.ended().filter(|end| !end.status.is_success()) {
+    // The cause may hold the holdout's figure, which no agent is to see.
+    let end = state
+        .ended()
+        .filter(|_| state.settings.metric.holdout.is_none());
+    if let Some(end) = end.filter(|end| !end.status.is_success()) {
         memo += &format!(": {}", words::first_line(&end.cause));
     }
     memo.push('\n');
     for decision in state.decisions.iter().rev().take(LATEST).rev() {
         memo += &format!("Decided: {}\n", on_one_line(decision));
+    }
+    let attempts = state.refinement.experiments.iter();
+    let telling = attempts.filter(|tried| tried.fate != Fate::NoChange || tried.finding.is_some());
+    for tried in Vec::from_iter(telling.rev().take(LATEST_ATTEMPTS))
+        .iter()
+        .rev()
+    {
+        let (hypothesis, result) = (on_one_line(&tried.hypothesis), on_one_line(&tried.result));
+        memo += &format!(
+            "Tried, {}: {hypothesis} Result: {}\n",
+            tried.fate,
+            headline(&result, 100)
+        );
+        if let Some(finding) = tried.marked_finding() {
+            memo += &format!("Found: {}\n", on_one_line(&finding));
+        }
     }
     let said = Vec::from_iter(state.owner_input.iter().rev().take(LATEST));
     for input in said.iter().rev() {

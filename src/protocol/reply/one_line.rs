@@ -17,6 +17,7 @@ pub fn block<'a>(marker: &Marker<'a>) -> Option<(Block, &'a str)> {
         "QUESTION" => (Signal::Question, text),
         "HYPOTHESIS" => (Signal::Hypothesis, text),
         "FINDING" => (Signal::Finding, text),
+        "ANSWER_SO_FAR" => (Signal::AnswerSoFar, text),
         "NEXT_QUESTION" => (Signal::NextQuestion, text),
         // The rest are also words with which a sentence begins, as in "Check: it is empty".
         _ if !marker.in_capitals && split_id(text).0.is_none() => return None,

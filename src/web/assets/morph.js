@@ -65,7 +65,8 @@ function update(shown, wanted) {
   if (hasNewValue && shown instanceof HTMLInputElement && !shown.matches(":active, [type=search]:focus")) {
     shown.value = shown.defaultValue;
   }
-  morph(shown, wanted);
+  // What is to be loaded anew stays until it has been.
+  if (wanted.hasChildNodes() || !wanted.hasAttribute("data-load")) morph(shown, wanted);
 }
 
 /** @param {Node} node */

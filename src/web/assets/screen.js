@@ -141,6 +141,7 @@ async function loadPart(part) {
     const html = await (await request(address)).text();
     const focused = document.activeElement;
     if (part.dataset.load === address) morph(part, parse(html));
+    for (const inner of all("[data-load]", part)) lazyParts.observe(inner);
     announceChange();
     rescue(focused);
   } catch (error) {

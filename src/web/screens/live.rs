@@ -6,6 +6,7 @@ use maud::{Markup, html};
 use super::parts::{self, Nothing, gauge};
 use super::subject::{self, Address, Named, Tab};
 use crate::app::monitor::{EventFilter, LiveView, Monitor, RunReader, Subject};
+use crate::kernel::State;
 use crate::projections::html::{Colour, Links, graph, metric, panel, pill, prose, summary};
 use crate::projections::views::dashboard::{
     AgentActivity, AgentCard, LogEntry, Tone, Topic, Total,
@@ -14,6 +15,8 @@ use crate::projections::views::timeline::Level;
 use crate::projections::words::{short_number, stopwatch};
 use crate::text::{abridged, duration};
 
+/// The graph of a larger workflow comes after the rest of the screen.
+const MAX_STAGES_AT_ONCE: usize = 200;
 const LOG_LINES: usize = 80;
 const MAX_LINE_BYTES: usize = 600;
 
@@ -50,7 +53,7 @@ fn of_run(subject: &Subject, reader: &RunReader) -> Markup {
         @if subject.can.say { (say(subject)) }
         div.halves #progress {
             div {
-                (panel("Workflow", Some(graph::render(state, &address).unwrap_or_else(|| html! { p.muted { "It has no stages so far." } }))))
+                (panel("Workflow", Some(workflow_or_its_place(state, &address))))
                 (panel("Metric", metric::render(state, &address)))
                 (panel("Watchdog", Some(watchdog(reader, &view))))
             }
@@ -58,6 +61,22 @@ fn of_run(subject: &Subject, reader: &RunReader) -> Markup {
         }
         div #spend { (panel("Spend", summary::spend(&reader.activity, &reader.postmortem, state))) }
     }
+}
+
+fn workflow_or_its_place(state: &State, address: &Address) -> Markup {
+    if state.stages.all().len() > MAX_STAGES_AT_ONCE {
+        return html! { div data-load={ "/views" (address.0) "/graph?at=" (state.milestone) } {} };
+    }
+    graph::render(state, address)
+        .unwrap_or_else(|| html! { p.muted { "It has no stages so far." } })
+}
+
+pub fn workflow(monitor: &Monitor, Named { name }: Named, _: Nothing) -> Result<Markup> {
+    let subject = monitor.subject(&name)?;
+    let draw = |reader: &mut RunReader| graph::render(reader.state(), &Address::of(&subject));
+    Ok(monitor
+        .with_run(subject.require_run()?, draw)
+        .unwrap_or_default())
 }
 
 fn totals(totals: &[Total; 5]) -> Markup {

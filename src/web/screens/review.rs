@@ -1,5 +1,7 @@
 //! An item's or a run's evidence, and then its diff.
 
+use std::sync::Arc;
+
 use anyhow::Result;
 use maud::{Markup, html};
 use serde::Deserialize;
@@ -14,6 +16,9 @@ use crate::projections::html::diff::{self, Colouring};
 use crate::projections::html::{clean, evidence, metric, notes, panel, prose};
 use crate::projections::views::diff::DiffView;
 use crate::projections::views::receipt::Receipt;
+
+/// A diff of more files comes after the evidence, which need not wait for it.
+const MAX_FILES_AT_ONCE: usize = 200;
 
 /// The path of one piece of a diff.
 #[derive(Deserialize)]
@@ -38,13 +43,12 @@ pub fn render(monitor: &Monitor, Named { name }: Named, _: Nothing) -> Result<Ma
 
 fn of_run(subject: &Subject, reader: &mut RunReader) -> Markup {
     let address = Address::of(subject);
-    let (tip, changes) = (reader.tip(), reader.diff());
+    let mut receipt = Receipt::with_screenshots(reader.state());
+    receipt.head = reader.tip();
+    let version = version_of_diff(reader);
+    let is_large = reader.postmortem.landed_files().len() > MAX_FILES_AT_ONCE;
+    let changes = (!is_large).then(|| reader.diff());
     let state = reader.state();
-    let mut receipt = Receipt::with_screenshots(state);
-    receipt.head = tip.clone();
-    let untested = receipt.untested_changes.len();
-    // A piece is loaded again when its address changes, so that has all that it depends on.
-    let pieces = format!("/views/runs/{}/diff/{tip}/{untested}", state.run);
     let merge = reader
         .postmortem
         .merge_commands(state)
@@ -56,21 +60,49 @@ fn of_run(subject: &Subject, reader: &mut RunReader) -> Markup {
                     @if state.idea.statement.trim_end_matches('.') != &*state.idea.title {
                         details.asked { summary { "What was asked for" } p.words { (prose(&state.idea.statement)) } }
                     }
+                    (evidence::research(state))
                     (evidence::render(&receipt))
                     (notes::render(&receipt, state))
                     (panel("Metric", metric::render(state, &address)))
                 }
-                div #changes data-keep={ (tip) "-" (untested) "-" (changes.is_ok()) } {
-                    @match &changes {
-                        Ok(changes) => (diff::render(changes, Colouring::Later { address: &pieces })),
-                        Err(error) => p.callout.bad { b { "The diff cannot be read: " } (prose(&format!("{error:#}"))) },
-                    }
+                @if let Some(changes) = &changes {
+                    div #changes data-keep={ (version) "-" (changes.is_ok()) } { (diff_or_error(reader, changes)) }
+                } @else {
+                    div #changes data-load={ "/views" (address.0) "/changes?of=" (version) } { p.muted { "Loading the changes…" } }
                 }
                 @if let Some(merge) = merge.filter(|_| subject.item.is_none() && !reader.is_live()) {
                     (panel("To take it", Some(output(&merge))))
                 }
             }
-            @if let Some(changes) = changes.as_ref().ok().filter(|changes| changes.files.len() > 1) { (outline(changes)) }
+            @if let Some(changes) = changes.and_then(Result::ok).filter(|changes| changes.files.len() > 1) { (outline(&changes)) }
+        }
+    }
+}
+
+pub fn changes(monitor: &Monitor, Named { name }: Named, _: Nothing) -> Result<Markup> {
+    let subject = monitor.subject(&name)?;
+    Ok(monitor.with_run(subject.require_run()?, |reader| {
+        let changes = reader.diff();
+        diff_or_error(reader, &changes)
+    }))
+}
+
+/// A part is loaded again when its address changes, so that has all that the diff depends on.
+fn version_of_diff(reader: &RunReader) -> String {
+    let untested = Receipt::of(reader.state()).untested_changes.len();
+    format!("{}/{untested}", reader.tip())
+}
+
+fn diff_or_error(reader: &RunReader, changes: &Result<Arc<DiffView>>) -> Markup {
+    let pieces = format!(
+        "/views/runs/{}/diff/{}",
+        reader.state().run,
+        version_of_diff(reader)
+    );
+    match changes {
+        Ok(changes) => diff::render(changes, Colouring::Later { address: &pieces }),
+        Err(error) => {
+            html! { p.callout.bad { b { "The diff cannot be read: " } (prose(&format!("{error:#}"))) } }
         }
     }
 }

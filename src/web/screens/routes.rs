@@ -31,6 +31,8 @@ pub fn routes() -> Routes {
         .route("/", screen(review::render))
         .route("/live", screen(live::render))
         .route("/history", screen(history::render))
+        .route("/graph", screen(live::workflow))
+        .route("/changes", screen(review::changes))
         .route("/activity", screen(history::activity))
         .route("/commits", screen(review::commits))
         .route(

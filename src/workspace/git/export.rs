@@ -37,6 +37,8 @@ pub struct Export<'a> {
     /// `None` takes a file away.
     pub replaced: &'a [(RelPath, Option<File>)],
     pub baseline: &'a RepoBaseline,
+    /// Whether the owner's untracked files come along, as a metric's data may be.
+    pub has_untracked: bool,
 }
 
 impl Repo {
@@ -92,15 +94,20 @@ impl Repo {
                 files::put(copy, path, file.as_ref())?;
             }
         }
-        self.add_environment(copy, export.baseline)
+        self.add_environment(copy, export)
     }
 
-    fn add_environment(&self, copy: &Path, baseline: &RepoBaseline) -> Result<Vec<PathBuf>> {
+    fn add_environment(&self, copy: &Path, export: &Export) -> Result<Vec<PathBuf>> {
+        let baseline = export.baseline;
         let mut ignored = self.ignored_paths()?;
         ignored.retain(|path| !is_hand_made(&self.root.join(&**path)));
         // In a worktree these can be links, which a rule for folders does not ignore.
         ignored.extend(baseline.ignored.iter().cloned());
         ignored.retain(|path| is_environment(path, baseline) && !self.is_build_output(path));
+        if export.has_untracked {
+            let untracked = self.untracked_paths()?.into_iter();
+            ignored.extend(untracked.filter(|path| !self.is_build_output(path)));
+        }
         let mut paths: Vec<_> = ignored
             .iter()
             .map(|path| PathBuf::from(path.trim_end_matches('/')))

@@ -104,6 +104,12 @@ impl Repo {
         Ok(changed)
     }
 
+    /// Untracked files and whole untracked folders, the latter ending in `/`.
+    pub(super) fn untracked_paths(&self) -> Result<Vec<RelPath>> {
+        let mut options = StatusOptions::new();
+        self.scan(options.include_untracked(true), |status| status.is_wt_new())
+    }
+
     /// Ignored files and whole ignored folders, the latter ending in `/`.
     pub fn ignored_paths(&self) -> Result<Vec<RelPath>> {
         let mut options = StatusOptions::new();

@@ -5,4 +5,4 @@ mod sections;
 mod text;
 
 pub use fold::Postmortem;
-pub use sections::{Section, bare_cause, cause};
+pub use sections::{Section, bare_cause, cause, research};

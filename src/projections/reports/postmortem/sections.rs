@@ -3,8 +3,8 @@
 use std::collections::BTreeSet;
 
 use super::fold::Postmortem;
-use crate::events::{RelPath, Status};
-use crate::kernel::{Progress, StageState, State};
+use crate::events::{RelPath, RulesVersion, Status};
+use crate::kernel::{Progress, StageState, State, open_questions};
 use crate::projections::reports::requirements;
 use crate::projections::views::receipt::Receipt;
 use crate::projections::views::status;
@@ -71,6 +71,7 @@ impl Postmortem {
         if !asked.is_empty() {
             sections.insert(0, Section::new("Requirements", asked));
         }
+        sections.splice(0..0, research(state));
         sections
     }
 
@@ -197,6 +198,41 @@ impl Postmortem {
                 .then(|| format!("git switch {base} && git merge {own}")),
         })
     }
+}
+
+/// What autoresearch has found out, the answer first. The reports of the first release's runs stay as they were.
+pub fn research(state: &State) -> Vec<Section> {
+    let refinement = &state.refinement;
+    let Some(answer) = refinement
+        .answer()
+        .filter(|_| state.rules > RulesVersion::FIRST)
+    else {
+        return Vec::new();
+    };
+    let findings = refinement.experiments.iter().filter_map(|tried| {
+        let finding = first_line(&tried.marked_finding()?);
+        let asked = tried
+            .question
+            .as_ref()
+            .map(|asked| format!("\nasked: {}", first_line(asked)));
+        Some(format!(
+            "{}: {finding}{}",
+            tried.label(),
+            asked.unwrap_or_default()
+        ))
+    });
+    let open = Vec::from_iter(
+        open_questions(state)
+            .iter()
+            .map(|question| first_line(question)),
+    );
+    let mut sections = vec![
+        Section::new("Answer", vec![answer]),
+        Section::new("Findings", first_and_last(findings.collect())),
+        Section::new("Open questions", first_and_last(open)),
+    ];
+    sections.retain(|section| !section.entries.is_empty());
+    sections
 }
 
 /// How the requirements stand, and then why the run ended or where its log stops.

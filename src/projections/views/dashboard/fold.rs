@@ -281,6 +281,9 @@ fn task_result(assignment: &Assignment, ending: &Ending) -> (AgentActivity, Stri
         Ending::Failed(FailureReason::Short, _) if is_iteration => {
             (Done, format!("not kept: {reason}"))
         }
+        Ending::Failed(FailureReason::Blocked | FailureReason::OutOfBudget, _) if is_iteration => {
+            (Done, reason.to_string())
+        }
         Ending::Failed(FailureReason::Veto, _) => (Done, format!("sent back: {reason}")),
         Ending::Failed(FailureReason::Dropped, _) => (Idle, reason.to_string()),
         Ending::Failed(..) => (Failed, reason.to_string()),

@@ -8,6 +8,7 @@ use serde::{Serialize, Serializer};
 use super::fold::{Dashboard, Moment};
 use crate::events::{ProofStatus, Purpose};
 use crate::kernel::{Experiment, Number, Progress, Standing, Task, watchdog};
+use crate::projections::words;
 use crate::projections::words::first_line;
 
 /// A requirement, a stage, an iteration, or any other task that an agent is working on.
@@ -119,7 +120,7 @@ impl Dashboard {
     pub fn chart(&self) -> Option<LoopChart> {
         let refinement = &self.state.refinement;
         let experiments = &refinement.experiments;
-        let baseline = refinement.baseline.map(|baseline| baseline.median);
+        let baseline = refinement.baseline.map(|baseline| baseline.value);
         let mut points = Vec::new();
         if baseline.is_some() {
             points.push((baseline, true));
@@ -133,14 +134,15 @@ impl Dashboard {
             return None;
         }
         let mode = experiments.last().map_or("loop", |last| last.mode.name());
-        let most = self.state.settings.max_iterations;
+        let most = words::most_iterations(&self.state.settings);
+        let of_most = most.map(|most| format!("/{most}")).unwrap_or_default();
         let kept = experiments.iter().filter(|tried| tried.is_kept()).count();
         let caption = match baseline.zip(refinement.best()) {
             Some((first, best)) => format!("{} → {}, {kept} kept", Number(first), Number(best)),
             None => format!("{kept} kept"),
         };
         Some(LoopChart {
-            title: format!("{mode} {}/{most}", refinement.iterations()),
+            title: format!("{mode} {}{of_most}", refinement.iterations()),
             points,
             caption,
         })

@@ -238,10 +238,11 @@ fn task_started(assignment: &Assignment, state: &State) -> Message {
         Purpose::Cast => Info.says("casting the team and planning the work"),
         Purpose::Recovery { of } => Info.says(format!("looking for a way to recover {of}")),
         Purpose::Review => Info.says("reviewing the work"),
-        Purpose::Iteration { index, .. } => {
-            let most = state.settings.max_iterations;
-            Info.says(format!("iteration {index} of {most}"))
-        }
+        Purpose::Iteration { index, .. } => match words::most_iterations(&state.settings) {
+            Some(most) => Info.says(format!("iteration {index} of {most}")),
+            None => Info.says(format!("iteration {index}")),
+        },
+        Purpose::Confirm => Info.says("measuring the whole gain anew"),
         Purpose::Answer { asker, .. } => Info.says(format!("answering a question from {asker}")),
         _ if assignment.agent.is_none() => Detail.says("started"),
         _ if attempt > 1 => Info.says(format!("attempt {attempt}: {objective}")),
@@ -261,6 +262,7 @@ fn task_ended(ending: &Ending, purpose: Option<&Purpose>) -> Message {
                 | Purpose::Answer { .. }
                 | Purpose::AddTests
                 | Purpose::Assess
+                | Purpose::Confirm
                 | Purpose::Probe,
             ) => Detail.says(reason),
             Some(Purpose::Iteration { .. }) => Info.says(format!("kept: {reason}")),

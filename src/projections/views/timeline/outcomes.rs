@@ -158,6 +158,14 @@ fn ran(
     state: &State,
     record: Option<&TaskRecord>,
 ) -> Message {
+    if let Some(tree) = command.trial.as_ref().filter(|_| command.is_repeat()) {
+        let result = command_result(command.kind, report).unwrap_or(report.exit.to_string());
+        let commit = tree.commit.short();
+        return Detail.says(format!(
+            "`{}` on {commit}: {result}",
+            first_line(&command.line)
+        ));
+    }
     if let Some(tree) = command
         .trial
         .as_ref()

@@ -1,0 +1,97 @@
+//! Measuring a loop's whole gain anew once it is over, and on the owner's holdout.
+//!
+//! The measurements that a change was kept for flatter it, since lucky ones are the more likely to win.
+
+use super::kind::{Judgment, Move, Profile, Work};
+use super::pairs::Pairs;
+use crate::events::{CommandKind, Ending, FailureReason, Purpose, Text};
+use crate::kernel::run::{Confirmation, Estimate, Reading, RunPhase, State};
+use crate::kernel::statistics::{INTERVAL_PAIRS, margin_of_error, mean, range};
+use crate::kernel::task::Task;
+
+/// Pairs of measurements, of the tree before the first gain and of the present one.
+pub struct Confirm;
+
+pub fn start(state: &State) -> Vec<Move> {
+    let refinement = &state.refinement;
+    let has_gain = refinement.first_kept().is_some() && refinement.has_measured(&state.tree);
+    // The watchdog may have ended it, and would do so again.
+    let has_failed = matches!(
+        state.last_ending(&Purpose::Confirm),
+        Some(Ending::Failed(reason, _)) if *reason != FailureReason::Dropped
+    );
+    if !has_gain || has_failed || refinement.confirmation().is_some() {
+        return Vec::new();
+    }
+    vec![Move::measure(state, "confirm", Purpose::Confirm)]
+}
+
+impl Work for Confirm {
+    fn profile(&self) -> Profile {
+        Profile::measurement(RunPhase::Refining)
+    }
+
+    fn judge(&self, state: &State, task: &Task) -> Judgment {
+        let metric = &state.settings.metric;
+        for line in metric.command.iter().chain(&metric.holdout) {
+            if let Some(first) = state.refinement.first_kept()
+                && let Ok(pairs) = pairs_of(task, line)
+                && !are_enough(state, line, &pairs)
+            {
+                return pairs.measure_next(line, &first.before, &state.head);
+            }
+        }
+        Judgment::accept("the gain is measured anew")
+    }
+
+    fn record_end(&self, state: &mut State, task: &Task, ending: &Ending) {
+        let metric = &state.settings.metric;
+        let Some(line) = metric.command.as_ref().filter(|_| ending.is_accepted()) else {
+            return;
+        };
+        let confirmation = Confirmation {
+            metric: estimate(state, task, line),
+            holdout: metric
+                .holdout
+                .as_ref()
+                .map(|line| estimate(state, task, line)),
+        };
+        state.refinement.record_confirmation(confirmation);
+    }
+}
+
+fn pairs_of(task: &Task, line: &Text) -> Result<Pairs, String> {
+    // Nothing of this task's runs in place, so such a run is one that the owner has declined.
+    let mut declined = task.turn.commands(CommandKind::Metric);
+    if let Some(run) = declined.find(|run| run.line == *line) {
+        run.metric()?;
+    }
+    Pairs::of(task, line).map_err(|(_, why)| why)
+}
+
+fn are_enough(state: &State, line: &Text, pairs: &Pairs) -> bool {
+    if pairs.is_half_way() || pairs.count() == 0 {
+        return false;
+    }
+    let metric = &state.settings.metric;
+    let is_steady = if metric.command.as_ref() == Some(line) {
+        !state.refinement.is_noisy && !metric.noisy
+    } else {
+        pairs.count() >= Reading::RUNS && range(&pairs.old) + range(&pairs.new) == 0.0
+    };
+    is_steady || pairs.count() >= INTERVAL_PAIRS || pairs.are_at_limit(metric)
+}
+
+fn estimate(state: &State, task: &Task, line: &Text) -> Result<Estimate, String> {
+    let pairs = pairs_of(task, line)?;
+    let gains = pairs.gains(&state.settings.metric);
+    let gain = mean(&gains);
+    let margin = margin_of_error(&gains).filter(|_| range(&gains) > 0.0);
+    Ok(Estimate {
+        before: mean(&pairs.old),
+        after: mean(&pairs.new),
+        gain,
+        interval: margin.map(|margin| (gain - margin, gain + margin)),
+        pairs: pairs.count(),
+    })
+}

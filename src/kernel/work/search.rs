@@ -1,0 +1,152 @@
+//! The tree search: which earlier attempt an iteration starts from, and which attempts are no news.
+
+use crate::events::settings::Search;
+use crate::events::{Change, Digest, File, TaskId};
+use crate::kernel::run::{Experiment, State};
+use crate::kernel::task::{ChangeSet, Task};
+use crate::pattern::regex;
+
+/// Where an iteration could start. `None` is the tree that the search began on.
+struct Node<'a> {
+    attempt: Option<&'a Experiment>,
+    value: f64,
+    /// How often an iteration has started there, or anywhere that measures the same.
+    tries: usize,
+}
+
+/// A start for each of the next iteration's candidates. `None` is the work that stands.
+///
+/// A better rank gives an attempt more turns, and each turn that it has had makes room for others.
+pub fn choose_starts(state: &State, candidates: usize) -> Vec<Option<TaskId>> {
+    let mut nodes = nodes(state);
+    let mut starts = Vec::new();
+    for _ in 0..candidates {
+        let priority = |rank: usize, node: &Node| {
+            // One that has just beaten its own start may be on the way up another hill.
+            let is_climbing = node.tries < 2 && node.attempt.is_some_and(|tried| tried.is_progress);
+            let rank = if is_climbing { 0 } else { rank };
+            (1 + rank) * (1 + node.tries).pow(2)
+        };
+        let ranked = nodes.iter_mut().enumerate();
+        let chosen = ranked.min_by_key(|(rank, node)| priority(*rank, node));
+        starts.push(chosen.and_then(|(_, node)| {
+            node.tries += 1;
+            Some(node.attempt?.task.clone())
+        }));
+    }
+    starts
+}
+
+/// The best first.
+fn nodes(state: &State) -> Vec<Node<'_>> {
+    if state.settings.loops.search == Search::Climb {
+        return Vec::new();
+    }
+    let attempts = state.refinement.comparable();
+    let measured = attempts
+        .iter()
+        .filter_map(|tried| Some((Some(tried), tried.metric?)));
+    let has_kept = attempts.iter().any(Experiment::is_kept);
+    let root = state.refinement.best().filter(|_| !has_kept);
+    let mut nodes = Vec::new();
+    for (attempt, value) in root.map(|value| (None, value)).into_iter().chain(measured) {
+        let children = attempts
+            .iter()
+            .filter(|child| child.parent_metric == Some(value));
+        let tries = children.count();
+        nodes.push(Node {
+            attempt,
+            value,
+            tries,
+        });
+    }
+    let metric = &state.settings.metric;
+    let cost = |node: &Node| metric.gain(node.value, 0.0);
+    nodes.sort_by(|one, other| cost(one).total_cmp(&cost(other)));
+    nodes
+}
+
+/// The attempt that the task started from, unless that was the work that stood.
+pub fn start_of<'a>(state: &'a State, task: &Task) -> Option<&'a Experiment> {
+    let start = task.assignment.start_from.as_ref()?;
+    let mut attempts = state.refinement.comparable().iter();
+    attempts.rfind(|tried| tried.task == *start)
+}
+
+/// What turns the work that stands into the attempt that the task starts from.
+pub fn changes_to_start(state: &State, task: &Task) -> Vec<Change> {
+    let Some(start) = start_of(state, task) else {
+        return Vec::new();
+    };
+    let standing = files_that_stood(state, task);
+    let mut changes = ChangeSet::default();
+    changes.add(&Vec::from_iter(standing.iter().map(Change::reversed)));
+    changes.add(&start.files.to_vec());
+    changes.to_vec()
+}
+
+/// How the task's work differs from the tree that the search began on. Only a tree search needs it.
+pub fn files_of(state: &State, task: &Task) -> ChangeSet {
+    if state.settings.loops.search == Search::Climb {
+        return ChangeSet::default();
+    }
+    let mut files = files_that_stood(state, task);
+    files.add(&task.set_aside);
+    files.add(&task.work.to_vec());
+    files
+}
+
+fn files_that_stood(state: &State, task: &Task) -> ChangeSet {
+    let mut attempts = state.refinement.comparable().iter();
+    let stood = attempts.rfind(|tried| tried.is_kept() && tried.ended_at < task.start.seq);
+    stood
+        .map(|kept| ChangeSet::clone(&kept.files))
+        .unwrap_or_default()
+}
+
+/// Says which tree the task's work repeats, if that has been measured already.
+pub fn find_twin(state: &State, task: &Task) -> Option<String> {
+    if state.settings.loops.search == Search::Climb || state.settings.metric.command.is_none() {
+        return None;
+    }
+    let own = likeness(&files_of(state, task));
+    if own == likeness(&ChangeSet::default()) {
+        return Some("the tree that the search began on".to_owned());
+    }
+    let mut attempts = state.refinement.comparable().iter();
+    let twin = attempts.find(|tried| tried.likeness == own && tried.metric.is_some())?;
+    Some(format!("attempt {}", twin.label()))
+}
+
+/// The same for changes that differ only in spacing, blank lines and lines of comment. Any other
+/// difference may matter, however small: a single digit does.
+pub fn likeness(files: &ChangeSet) -> Digest {
+    let mut marks = String::new();
+    for change in files.iter() {
+        let after = gist(&change.after);
+        if after != gist(&change.before) {
+            marks += &format!("{} {after:?}\n", change.path);
+        }
+    }
+    Digest::of(marks)
+}
+
+fn gist(file: &Option<File>) -> Option<Digest> {
+    let file = file.as_ref()?;
+    let Ok(text) = str::from_utf8(&file.content) else {
+        return Some(file.digest());
+    };
+    let mut gist = format!("{:?}", file.mode);
+    for line in text
+        .lines()
+        .filter(|line| !regex!(r"^\s*(?://|# |#?$)").is_match(line))
+    {
+        // In some languages the indentation has a meaning.
+        let indentation = line.len() - line.trim_start().len();
+        gist += &format!(
+            "\n{indentation} {}",
+            Vec::from_iter(line.split_whitespace()).join(" ")
+        );
+    }
+    Some(Digest::of(gist))
+}
