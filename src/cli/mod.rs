@@ -4,6 +4,7 @@ mod approval_prompt;
 mod commands;
 mod dashboard;
 mod flags;
+mod help;
 mod launch;
 mod output;
 mod screen;
@@ -14,7 +15,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::Result;
-use clap::{CommandFactory, Parser, Subcommand};
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
 use self::commands::{
     approve, attach, backlog, completions, configure, doctor, experiments, fork, gc, idea, init,
@@ -24,7 +25,7 @@ use self::commands::{
 use crate::app::{Project, catching_panics};
 use crate::error::usage;
 
-/// The Cognitive Loop Kernel: give it an idea, and a team of agents builds, checks and commits it.
+/// The Cognitive Loop Kernel: hand it a backlog in the evening, and review proven results in the morning.
 #[derive(Parser)]
 #[command(
     name = "clk",
@@ -92,11 +93,12 @@ enum Command {
 }
 
 pub fn main() -> ExitCode {
+    let arguments = help::grouped(Cli::command()).get_matches();
     let Cli {
         directory,
         in_repo,
         command,
-    } = Cli::parse();
+    } = Cli::from_arg_matches(&arguments).unwrap_or_else(|error| error.exit());
     let result = catching_panics(|| {
         if let Some(directory) = directory {
             env::set_current_dir(&directory).map_err(|error| {
