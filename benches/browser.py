@@ -12,7 +12,8 @@ from playwright.sync_api import sync_playwright
 from rig import cpu_seconds
 
 IDLE_S = 10
-SHOWN = """selector => new Promise(resolve => {
+SHOWN = """selector => new Promise((resolve, reject) => {
+    setTimeout(() => reject(new Error(`${selector} never came`)), 30000);
     const look = () => requestAnimationFrame(document.querySelector(selector) ? () => setTimeout(resolve) : look);
     look();
 })"""

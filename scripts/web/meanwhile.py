@@ -1,5 +1,6 @@
 """What happens to a page while the owner is using it."""
 
+import json
 import subprocess
 import threading
 
@@ -109,7 +110,22 @@ def a_crashed_item_is_started_and_accepted_with_the_one_before_it(rig: Rig) -> N
     expect(page.get_by_label("What to build or change")).to_have_value("A draft")
 
 
+def the_graph_and_the_diff_of_a_large_run_follow_its_screens(rig: Rig) -> None:
+    rig.make_project()
+    stages = [{"id": f"s{number}", "agent": "engineer", "objective": "Write."} for number in range(201)]
+    (rig.home / "flow.yaml").write_text(json.dumps({"name": "flow", "stages": stages}))
+    rig.mock.script = lambda call: write(f"{call.stage}.py", "def step(): pass") + DONE
+    rig.clk("run", "Many files", "--workflow", "../flow.yaml")
+    page = rig.open("/runs/last/live")
+    page.locator("#progress").scroll_into_view_if_needed()
+    expect(page.locator("#progress svg a.good")).to_have_count(201)
+    rig.keys("1")
+    expect(page.locator(".file")).to_have_count(201)
+    expect(page.locator(".code-line .keyword").first).to_have_text("def")
+
+
 CASES = [
+    the_graph_and_the_diff_of_a_large_run_follow_its_screens,
     typing_never_becomes_a_shortcut_when_its_field_goes,
     comments_and_marks_follow_a_diff_that_changes_under_them,
     a_crashed_item_is_started_and_accepted_with_the_one_before_it,
