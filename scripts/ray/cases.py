@@ -26,14 +26,14 @@ def loop_on_the_worker(project: Project) -> None:
     checks = ("--validate", "test -s cost", "--metric", "sh measure.sh", "--minimize")
     project.loop(*checks, "--ray-cpus", "1.5", "--ray-gpus", "1", replies=replies).ends(0, "kept 1 of 2")
     expect(project.git("show", "HEAD:cost"), "7\n")
-    measured = [f"on worker, gpu [0]\n{cost}\n" for cost in (10, 10, 10, 7, 9)]
+    measured = [f"on worker, gpu [0]\n{cost}\n" for cost in (10, 10, 10, 7, 9, 10, 7)]
     outputs = [report["output"] for report in project.reports() if report["output"]]
     expect(outputs, [*measured[:3], "own run on laptop []\n", *measured[3:]])
     jobs = project.jobs()
-    expect(project.reservations(), [{"CPU": 1.5, "GPU": 1}] * 8)
+    expect(project.reservations(), [{"CPU": 1.5, "GPU": 1}] * 10)
     expect(len({job["runtime_env"]["working_dir"] for job in jobs}), 3)
     [run] = (project.root / ".clk/runs").iterdir()
-    assert jobs[-1]["submission_id"].startswith(f"clk-{run.name}-ralph-2.1.")
+    assert jobs[-1]["submission_id"].startswith(f"clk-{run.name}-confirm.1.")
     assert measured[-1] in api(f"jobs/{jobs[-1]['submission_id']}/logs")["logs"]
     project.clk("replay", "last", "--verify").ends(0)
 
@@ -145,8 +145,9 @@ def kill_and_resume(project: Project) -> None:
     expect(len(project.running()), 1)
     project.release()
     resumed.ends(0, "from 10 to 7")
-    expect([job["submission_id"] for job in project.jobs()], before)
-    expect((len(project.starts()), len(project.mock.requests)), (1, 1))
+    # The last two jobs measure the gain anew, and one of them is of the held tree.
+    expect([job["submission_id"] for job in project.jobs()][:-2], before)
+    expect((len(project.starts()), len(project.mock.requests)), (2, 1))
     project.clk("replay", "last", "--verify").ends(0)
 
 

@@ -89,7 +89,7 @@ def a_crashed_item_is_started_and_accepted_with_the_one_before_it(rig: Rig) -> N
         return one_file(call, "a.txt")
 
     rig.mock.script = script
-    night = subprocess.Popen([rig.binary, "backlog", "run"], cwd=rig.root, env=rig.env, stderr=subprocess.DEVNULL)
+    night = subprocess.Popen([rig.binary, "backlog", "run"], cwd=rig.root, env=rig.env, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
     until("the item has begun", is_called.is_set)
     night.kill()
     night.wait()
