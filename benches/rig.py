@@ -1,5 +1,6 @@
 """A scratch repository, an instant model on loopback, and the clocks that the measures read."""
 
+import functools
 import json
 import os
 import socket
@@ -108,38 +109,44 @@ class Server(ThreadingHTTPServer):
         """A client that was killed on purpose is no news."""
 
 
+@functools.cache
+def scratch() -> tempfile.TemporaryDirectory[str]:
+    """It is removed only at exit: for minutes after many deletions, ext4 is slow to make files."""
+    # Not in /tmp, which is often in memory, where a sync costs nothing.
+    return tempfile.TemporaryDirectory(prefix="clk-bench-", dir="/var/tmp")
+
+
 @contextmanager
 def bench(files: int = 0) -> Iterator[Bench]:
-    # Not in /tmp, which is often in memory, where a sync costs nothing.
-    with tempfile.TemporaryDirectory(prefix="clk-bench-", dir="/var/tmp") as home:
-        made = Bench(Path(home) / "project")
+    home = tempfile.mkdtemp(dir=scratch().name)
+    made = Bench(Path(home) / "project")
 
-        class Model(BaseHTTPRequestHandler):
-            protocol_version = "HTTP/1.1"
+    class Model(BaseHTTPRequestHandler):
+        protocol_version = "HTTP/1.1"
 
-            def do_POST(self) -> None:
-                self.connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-                request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-                text = made.answer(self.headers.get("X-Clk-Stage", ""), request)
-                kind, body = completion(text, request.get("stream", False))
-                self.wfile.write(f"HTTP/1.1 200 OK\r\nContent-Type: {kind}\r\nContent-Length: {len(body)}\r\n\r\n{body}".encode())
+        def do_POST(self) -> None:
+            self.connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+            request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+            text = made.answer(self.headers.get("X-Clk-Stage", ""), request)
+            kind, body = completion(text, request.get("stream", False))
+            self.wfile.write(f"HTTP/1.1 200 OK\r\nContent-Type: {kind}\r\nContent-Length: {len(body)}\r\n\r\n{body}".encode())
 
-        server = Server(("127.0.0.1", 0), Model)
-        made.url = f"http://127.0.0.1:{server.server_port}/v1"
-        threading.Thread(target=server.serve_forever, daemon=True).start()
-        (Path(home) / ".gitconfig").write_text("[user]\nname=Owner\nemail=owner@example.com\n[maintenance]\nauto=false\n")
-        made.root.mkdir()
-        for number in range(files):
-            made.put(f"d{number % 100}/f{number}.txt", f"{number}\n")
-        made.git("init", "-q")
-        made.git("add", "-A")
-        made.git("commit", "-q", "--allow-empty", "-m", "Begin")
-        if files:
-            # git reads a file again for as long as it is no older than the index.
-            time.sleep(1.1)
-            made.git("status")
-        os.sync()
-        try:
-            yield made
-        finally:
-            server.shutdown()
+    server = Server(("127.0.0.1", 0), Model)
+    made.url = f"http://127.0.0.1:{server.server_port}/v1"
+    threading.Thread(target=server.serve_forever, daemon=True).start()
+    (Path(home) / ".gitconfig").write_text("[user]\nname=Owner\nemail=owner@example.com\n[maintenance]\nauto=false\n")
+    made.root.mkdir()
+    for number in range(files):
+        made.put(f"d{number % 100}/f{number}.txt", f"{number}\n")
+    made.git("init", "-q")
+    made.git("add", "-A")
+    made.git("commit", "-q", "--allow-empty", "-m", "Begin")
+    if files:
+        # git reads a file again for as long as it is no older than the index.
+        time.sleep(1.1)
+        made.git("status")
+    os.sync()
+    try:
+        yield made
+    finally:
+        server.shutdown()

@@ -331,7 +331,7 @@ impl InTree<'_> {
         let view = view.filter(|_| cluster.is_none());
         let project = resources.checkout.clone();
         let junit = self.cx.state.settings.proof.junit.clone();
-        let is_exposed = is_in_project && !resources.shielded && view.is_none();
+        let is_exposed = is_in_project && !resources.runner.shields_state() && view.is_none();
         let exposed = is_exposed.then(|| resources.project.clone());
         let checkout = self.checkout.clone();
         let guard = self.guard()?;

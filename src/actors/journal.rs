@@ -12,8 +12,11 @@ use super::log_writer::{Admission, LogWriter};
 use super::mail::{Batch, Delivery, Notice, halt_on_error};
 use super::resources::Resources;
 use super::routes::{Mailbox, Routes};
-use crate::events::{Event, RequestId};
+use crate::events::{Event, Party, RequestId};
 use crate::faults;
+
+/// So that a long chain of decisions cannot keep the facts before it out of the log.
+const DECISIONS_PER_COMMIT: usize = 16;
 
 /// The one actor that appends to a live run's log.
 pub(super) struct Journal;
@@ -43,7 +46,7 @@ impl JournalState {
         }
     }
 
-    fn flush(&mut self) -> Result<()> {
+    async fn flush(&mut self) -> Result<()> {
         let mut waiting = mem::take(&mut self.waiting);
         // Decisions go first, since any fact would put them out of date.
         waiting.sort_by_key(|submission| submission.basis.is_none());
@@ -60,6 +63,7 @@ impl JournalState {
                 receipts.push((receipt, is_logged));
             }
         }
+        self.stage_decisions().await?;
         if self.writer.has_staged() {
             let batch = self.commit()?;
             self.route(&batch);
@@ -67,6 +71,18 @@ impl JournalState {
         for (receipt, is_logged) in receipts {
             let _ = receipt.send(is_logged);
         }
+        Ok(())
+    }
+
+    /// An outcome shares its sync with the request that follows from it.
+    async fn stage_decisions(&mut self) -> Result<()> {
+        for _ in 0..DECISIONS_PER_COMMIT {
+            let drafts = self.routes.ask_conductor(self.writer.shared_state()).await;
+            if !self.writer.stage(drafts)?.contains(&Admission::Admitted) {
+                return Ok(());
+            }
+        }
+        self.resources.journal.send(JournalMessage::Flush);
         Ok(())
     }
 
@@ -112,8 +128,8 @@ impl JournalState {
         }
     }
 
-    fn join(&mut self, mailbox: Mailbox) -> Result<()> {
-        self.flush()?;
+    async fn join(&mut self, mailbox: Mailbox) -> Result<()> {
+        self.flush().await?;
         let state = self.writer.state();
         let party = self.routes.add(mailbox, state);
         let own = state
@@ -122,6 +138,9 @@ impl JournalState {
         let ids: Vec<_> = own.map(|open| open.id.clone()).collect();
         for id in &ids {
             self.deliver(id);
+        }
+        if party == Party::Conductor {
+            self.flush().await?;
         }
         Ok(())
     }
@@ -155,8 +174,8 @@ impl Actor for Journal {
                 journal.waiting.push(submission);
                 Ok(())
             }
-            JournalMessage::Flush => journal.flush(),
-            JournalMessage::Join(mailbox) => journal.join(mailbox),
+            JournalMessage::Flush => journal.flush().await,
+            JournalMessage::Join(mailbox) => journal.join(mailbox).await,
         };
         // After an error its state is ahead of the log, so it must not route another message.
         halt_on_error(handled, &myself, &journal.supervisor)

@@ -20,7 +20,7 @@ use crate::log::store::{ReadError, Record, Store};
 pub struct LogWriter {
     store: Arc<Store>,
     /// Includes the staged events.
-    state: State,
+    state: Arc<State>,
     staged: Vec<Record>,
 }
 
@@ -37,7 +37,7 @@ impl LogWriter {
     pub fn new(store: Arc<Store>, state: State) -> Self {
         Self {
             store,
-            state,
+            state: Arc::new(state),
             staged: Vec::new(),
         }
     }
@@ -78,6 +78,11 @@ impl LogWriter {
         &self.state
     }
 
+    /// To lend to another actor. Staging copies the state if it is still lent.
+    pub(super) fn shared_state(&self) -> Arc<State> {
+        self.state.clone()
+    }
+
     /// For reading the log back.
     pub fn store(&self) -> &Arc<Store> {
         &self.store
@@ -94,7 +99,7 @@ impl LogWriter {
                 continue;
             };
             let record = self.store.prepare(&envelope)?;
-            self.state.apply(&record.envelope);
+            Arc::make_mut(&mut self.state).apply(&record.envelope);
             self.staged.push(record);
             admissions.push(Admission::Admitted);
         }

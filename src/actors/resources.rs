@@ -33,8 +33,6 @@ pub struct Resources {
     pub runner: Runner,
     pub background: Background,
     pub cluster: Option<Arc<Cluster>>,
-    /// Whether the sandbox keeps commands out of `.clk` and `.git`.
-    pub shielded: bool,
     /// The commands' `PATH`.
     pub path_var: String,
     /// Where notifications go.

@@ -1,11 +1,16 @@
 //! The journal's address book. Each performer's mailbox takes only that performer's requests.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use ractor::ActorRef;
+use ractor::rpc::CallResult;
 
+use super::conductor::WhatNext;
 use super::mail::{Batch, Delivery, Mail, News, Order, Request};
-use crate::events::{AgentName, ApplierRequest, Call, CommitterRequest, Effect, Party, RequestId};
+use crate::events::{
+    AgentName, ApplierRequest, Call, CommitterRequest, Draft, Effect, Party, RequestId,
+};
 use crate::kernel::{OpenRequest, State};
 
 /// The request for a prompt. The state says all the rest.
@@ -14,6 +19,7 @@ pub(super) struct Compose;
 /// The mailbox of an actor that has just started or restarted.
 pub(super) enum Mailbox {
     Observer(Party, ActorRef<News>),
+    Conductor(ActorRef<WhatNext>),
     Prompter(ActorRef<Mail<Compose>>),
     Chief(ActorRef<Mail<Call>>),
     Agent(AgentName, ActorRef<Order<Call>>),
@@ -27,6 +33,7 @@ pub(super) enum Mailbox {
 #[derive(Default)]
 pub(super) struct Routes {
     observers: BTreeMap<Party, ActorRef<News>>,
+    conductor: Option<ActorRef<WhatNext>>,
     prompter: Option<ActorRef<Mail<Compose>>>,
     chief: Option<ActorRef<Mail<Call>>>,
     agents: BTreeMap<AgentName, ActorRef<Order<Call>>>,
@@ -43,6 +50,10 @@ impl Routes {
                 let _ = observer.cast(news());
                 self.observers.insert(party.clone(), observer);
                 party
+            }
+            Mailbox::Conductor(conductor) => {
+                self.conductor = Some(conductor);
+                Party::Conductor
             }
             Mailbox::Prompter(prompter) => {
                 tell(Some(self.prompter.insert(prompter)), news());
@@ -65,6 +76,20 @@ impl Routes {
                 Party::Committer
             }
         }
+    }
+
+    /// What the conductor decides on `state`. One that dies decides nothing, and its successor is
+    /// asked when it joins.
+    pub async fn ask_conductor(&mut self, state: Arc<State>) -> Vec<Draft> {
+        let Some(conductor) = &self.conductor else {
+            return Vec::new();
+        };
+        let question = |answer| WhatNext { state, answer };
+        if let Ok(CallResult::Success(drafts)) = conductor.call(question, None).await {
+            return drafts;
+        }
+        self.conductor = None;
+        Vec::new()
     }
 
     /// To every actor that keeps a state.

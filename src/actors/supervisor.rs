@@ -136,7 +136,7 @@ impl SupervisorState {
             Party::Projector => self.start_worker(party, Projector::default()).await?,
             Party::Notifier => self.start_worker(party, Notifier::default()).await?,
             Party::Watchdog => self.start_worker(party, Watchdog::default()).await?,
-            Party::Conductor => self.start_worker(party, Conductor).await?,
+            Party::Conductor => self.start_conductor().await?,
             Party::Owner | Party::Supervisor | Party::Journal => bail!("the {party} is no worker"),
         };
         self.resources.journal.send(JournalMessage::Join(mailbox));
@@ -171,6 +171,16 @@ impl SupervisorState {
             (state, workload),
         )
         .await
+    }
+
+    async fn start_conductor(&mut self) -> Result<Mailbox> {
+        let conductor = Conductor {
+            supervisor: self.myself.clone(),
+        };
+        let mailbox = self
+            .spawn(Party::Conductor, CurrentRequest::default(), conductor, ())
+            .await?;
+        Ok(Mailbox::Conductor(mailbox))
     }
 
     async fn start_agent(&mut self, name: AgentName) -> Result<Mailbox> {

@@ -34,8 +34,8 @@ impl Scratch<'_> {
     pub fn prepare(&self, export: &Export) -> Result<Runner> {
         let repo = Repo::open(self.checkout)?;
         let shared = repo.export(&self.copy, export)?;
-        let can_stand_in = self.runner.can_stand_in();
-        if !can_stand_in {
+        let shields_state = self.runner.shields_state();
+        if !shields_state {
             repo.link_into(&self.copy, &shared)?;
         }
         let copy = self.copy.canonicalize()?;
@@ -46,7 +46,7 @@ impl Scratch<'_> {
         let env = runner.env_mut();
         // Cargo goes by the dates of files, and would take one tree's build for another's.
         env.remove("CARGO_TARGET_DIR");
-        if !can_stand_in {
+        if !shields_state {
             // An editable install names the checkout. This comes before it.
             let mut folders = vec![
                 copy.join("src").display().to_string(),
@@ -93,7 +93,7 @@ impl Scratch<'_> {
             tests,
             lacks: results::what_is_lacking(&output.text).filter(|_| has_passed_none),
             results,
-            is_unshielded: !runner.can_stand_in(),
+            is_unshielded: !runner.shields_state(),
             ..Measurements::default()
         };
         Ok(Some(CommandReport {
@@ -106,7 +106,7 @@ impl Scratch<'_> {
 
     /// They may be held-back tests, and not every sandbox can hide the copy.
     fn remove_replaced(&self, tree: &TrialTree) -> Result<()> {
-        if !self.runner.can_stand_in() && !tree.replaced.is_empty() {
+        if !self.runner.shields_state() && !tree.replaced.is_empty() {
             clear_copy(&self.copy)?;
         }
 

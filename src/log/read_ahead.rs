@@ -25,7 +25,7 @@ pub fn visit_chunks(
     transaction: &ReadTransaction,
     seen: Seq,
     length: u64,
-    visit: &mut impl FnMut(Envelope),
+    visit: &mut dyn FnMut(Envelope),
 ) -> Seq {
     let chunks = length.saturating_sub(seen.0) / CHUNK_EVENTS;
     if chunks < MIN_CHUNKS {

@@ -10,8 +10,8 @@ use std::{fs, io, mem, thread};
 
 use anyhow::{Context, Result, anyhow, ensure};
 use redb::{
-    ConcurrencyMode, Database, DatabaseError, ReadOnlyDatabase, ReadTransaction, ReadableDatabase,
-    ReadableTable,
+    ConcurrencyMode, Database, DatabaseError, ReadOnlyDatabase, ReadOnlyTable, ReadTransaction,
+    ReadableDatabase, ReadableTable,
 };
 
 use super::codec::{self, Redact};
@@ -122,6 +122,20 @@ impl Store {
         scan(&self.path, &self.db, Seq(0), visit)
     }
 
+    /// Visits these events, which an earlier reading has found whole, until `visit` fails.
+    pub fn read_these(
+        &self,
+        wanted: &[Seq],
+        mut visit: impl FnMut(Envelope) -> Result<()>,
+    ) -> Result<()> {
+        let picker = EventPicker::new(&self.db.begin_read()?)?;
+        for &seq in wanted {
+            let envelope = picker.get(seq)?;
+            visit(envelope.with_context(|| format!("event {seq} is missing"))?)?;
+        }
+        Ok(())
+    }
+
     fn append(&self, envelopes: &[Envelope]) -> Result<()> {
         let records = envelopes.iter().map(|envelope| self.prepare(envelope));
         self.commit(records.collect::<Result<_>>()?)?;
@@ -211,17 +225,31 @@ pub fn read_one(path: &Path, seq: Seq) -> Result<Option<Envelope>, ReadError> {
             scanned.map(|()| None)
         };
     }
-    let read = || {
-        let transaction = db.begin_read()?;
-        let events = transaction.open_table(EVENTS)?;
-        let Some(record) = events.get(seq.0)? else {
+    let read = || EventPicker::new(&db.begin_read()?)?.get(seq);
+    without_panic(read).map_err(|reason| broken(reason.context(format!("event {seq}"))))
+}
+
+/// Reads single events of a log in today's format.
+struct EventPicker {
+    events: ReadOnlyTable<u64, &'static [u8]>,
+    blob_reader: Rc<BlobReader>,
+}
+
+impl EventPicker {
+    fn new(transaction: &ReadTransaction) -> Result<Self> {
+        Ok(Self {
+            events: transaction.open_table(EVENTS)?,
+            blob_reader: Rc::new(BlobReader::new(transaction)?),
+        })
+    }
+
+    fn get(&self, seq: Seq) -> Result<Option<Envelope>> {
+        let Some(record) = self.events.get(seq.0)? else {
             return Ok(None);
         };
         let bytes = tables::strip_checksum(record.value())?;
-        let blob_reader = Rc::new(BlobReader::new(&transaction)?);
-        blobs::with_lookup(blob_reader, || codec::decode(bytes)).map(Some)
-    };
-    without_panic(read).map_err(|reason| broken(reason.context(format!("event {seq}"))))
+        blobs::with_lookup(self.blob_reader.clone(), || codec::decode(bytes)).map(Some)
+    }
 }
 
 pub(super) fn open_for_reading(path: &Path) -> Result<ReadOnlyDatabase, DatabaseError> {
@@ -304,7 +332,7 @@ fn scan(
     let format = format_of(path, db)?;
     let mut readable = seen;
     let scanned = without_panic(|| {
-        scan_records(&db.begin_read()?, format, seen, |envelope| {
+        scan_records(&db.begin_read()?, format, seen, &mut |envelope| {
             readable = envelope.seq;
             visit(envelope);
         })
@@ -322,7 +350,7 @@ fn scan_records(
     transaction: &ReadTransaction,
     format: u64,
     seen: Seq,
-    mut visit: impl FnMut(Envelope),
+    visit: &mut dyn FnMut(Envelope),
 ) -> Result<()> {
     let blob_reader = Rc::new(BlobReader::new(transaction)?);
     let mut converter = (format == v1::FORMAT_VERSION).then(v1::Converter::default);
@@ -330,7 +358,7 @@ fn scan_records(
     // The converter needs all that came before an event.
     let mut last = match (&converter, &length) {
         (Some(_), _) => Seq(0),
-        (None, Ok(length)) => read_ahead::visit_chunks(transaction, seen, *length, &mut visit),
+        (None, Ok(length)) => read_ahead::visit_chunks(transaction, seen, *length, visit),
         (None, Err(_)) => seen,
     };
     for row in transaction.open_table(EVENTS)?.range(last.next().0..)? {

@@ -6,12 +6,11 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use super::ranking::{Ranking, Words, words};
-use crate::events::RelPath;
-
+use crate::events::{CommitId, RelPath};
 use crate::pattern::regex;
 use crate::protocol::source::definition;
 use crate::text::headline;
-use crate::workspace::git;
+use crate::workspace::git::{self, Repo};
 
 /// A project of up to this many files is listed again for every task, to notice the owner's new
 /// files. A larger one is listed once in `RELIST_INTERVAL`.
@@ -40,6 +39,7 @@ pub struct Index {
     definitions: BTreeMap<RelPath, Vec<String>>,
     ranking: Ranking,
     indexed_bytes: usize,
+    commit_subjects: BTreeMap<CommitId, Vec<String>>,
 }
 
 impl Index {
@@ -50,6 +50,7 @@ impl Index {
             definitions: BTreeMap::new(),
             ranking: Ranking::default(),
             indexed_bytes: 0,
+            commit_subjects: BTreeMap::new(),
         }
     }
 
@@ -81,6 +82,14 @@ impl Index {
             }
         }
         self.last_listed = Some(Instant::now());
+    }
+
+    /// How the owner has worded the latest commits up to `base`.
+    pub(super) fn commit_subjects(&mut self, base: CommitId) -> &[String] {
+        self.commit_subjects.entry(base).or_insert_with_key(|base| {
+            let subjects = Repo::open(&self.root).and_then(|repo| repo.recent_subjects(base));
+            subjects.unwrap_or_default()
+        })
     }
 
     pub(super) fn paths(&self) -> impl ExactSizeIterator<Item = &RelPath> {

@@ -84,7 +84,7 @@ pub fn opening(
         }
     }
     if sections.is_full() && (reviews || task.builds()) {
-        add("Commit messages", &sections.commit_style(reviews));
+        add("Commit messages", &sections.commit_style(reviews, index));
     }
     add("The team", &team);
     add(map_title, &files.map);

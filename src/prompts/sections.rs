@@ -5,6 +5,7 @@ use std::path::Path;
 
 use anyhow::Result;
 
+use super::index::Index;
 use super::texts::{Style, fenced};
 use crate::events::{AgentName, Job, Stage, StageId};
 use crate::kernel::{Posting, Progress, StageState, State, Task};
@@ -122,10 +123,8 @@ impl Sections<'_> {
     }
 
     /// The project's own subjects, and for a review, the request for the whole change's message.
-    pub fn commit_style(&self, is_review: bool) -> String {
-        let subjects =
-            Repo::open(self.root).and_then(|repo| repo.recent_subjects(&self.state.base()));
-        let subjects = subjects.unwrap_or_default();
+    pub fn commit_style(&self, is_review: bool, index: &mut Index) -> String {
+        let subjects = index.commit_subjects(self.state.base());
         let mut text = String::new();
         if is_review {
             text += "If you accept, word the commit for the whole change, with a `COMMIT:` line and a body below it.\n";

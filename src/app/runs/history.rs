@@ -8,9 +8,10 @@ use crate::actors::edits::Versions;
 use crate::app::logs::fold;
 use crate::app::observer::Observer;
 use crate::app::project::Project;
-use crate::events::{Envelope, Time};
+use crate::events::{Envelope, Seq, Time};
 use crate::kernel::State;
 use crate::projections::reports::postmortem::Postmortem;
+use crate::workspace::git::rebuild::Rebuild;
 use crate::workspace::paths::RunDir;
 
 /// A run as its log left it. It stays true for as long as the checkout's lock is held.
@@ -21,6 +22,8 @@ pub struct History {
     pub versions: Versions,
     /// The time of the last event that shows the run at work.
     pub last_worked: Time,
+    /// The events that say what git should hold.
+    pub git_events: Vec<Seq>,
 }
 
 impl History {
@@ -29,9 +32,13 @@ impl History {
         let mut postmortem = Postmortem::default();
         let mut versions = Versions::default();
         let mut last_worked = Time::default();
+        let mut git_events = Vec::new();
         let folded = fold(&run.log(), |envelope, state| {
             if is_sign_of_life(envelope) {
                 last_worked = envelope.at;
+            }
+            if Rebuild::needs(&envelope.event) {
+                git_events.push(envelope.seq);
             }
             postmortem.apply(envelope, state);
             versions.apply(envelope);
@@ -43,6 +50,7 @@ impl History {
             postmortem,
             versions,
             last_worked,
+            git_events,
         })
     }
 

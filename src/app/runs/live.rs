@@ -68,16 +68,6 @@ pub fn work(session: Session, run: ReadyRun, observer: &mut dyn Observer) -> Res
     } = run;
     let checkout = project.dir.checkout();
     let state = writer.state().clone();
-    observer.notice(describe(&sandbox));
-    if let Some(cause) = sandbox.lack_of_view() {
-        let warning = if project.dir.worktree_run().is_some() {
-            worktree::what_is_unprotected(cause)
-        } else {
-            what_is_unprotected(cause)
-        };
-        observer.notice(Notice::Warning(warning));
-    }
-
     let env = worktree::commands_env(project, &config, &sandbox);
     let (audience, mut committed) = unbounded_channel();
     let resources = Arc::new(Resources {
@@ -87,9 +77,13 @@ pub fn work(session: Session, run: ReadyRun, observer: &mut dyn Observer) -> Res
         store: writer.store().clone(),
         providers,
         secrets: secrets.clone(),
-        shielded: sandbox.shields_state(),
         path_var: env.get("PATH").cloned().unwrap_or_default(),
-        runner: Runner::new(checkout.root(), &checkout.children_lock(), sandbox, env),
+        runner: Runner::new(
+            checkout.root(),
+            &checkout.children_lock(),
+            sandbox.clone(),
+            env,
+        ),
         background: Background::default(),
         cluster: cluster::connect(&config, &state, observer)?.map(Arc::new),
         // One notification sums up a backlog's whole night.
@@ -115,13 +109,17 @@ pub fn work(session: Session, run: ReadyRun, observer: &mut dyn Observer) -> Res
     });
     lock.touch()?;
     let socket = runtime.block_on(async { listen(&dir, observer) });
-    observer.under_way(&state, controls);
 
     let (outcome, finished) = thread::scope(|scope| {
         let (alive, ended) = mpsc::channel();
         scope.spawn(|| keep_alive(&project.dir, &dir, [&checkout_lock, &lock], ended));
         let (to_observer, batches) = unbounded_channel();
-        let observing = scope.spawn(|| observe(batches, state, postmortem, observer));
+        let observing = scope.spawn(|| {
+            // This tries the sandbox, beside the run's first steps.
+            describe(sandbox, &project.dir, observer);
+            observer.under_way(&state, controls);
+            observe(batches, state, postmortem, observer)
+        });
         let work = run_actors(
             resources,
             writer,
@@ -298,11 +296,19 @@ fn listen(run: &RunDir, observer: &mut dyn Observer) -> Option<ControlSocket> {
     }
 }
 
-fn describe(sandbox: &Sandbox) -> Notice {
-    if sandbox.is_confining() {
+fn describe(sandbox: Sandbox, project: &ProjectDir, observer: &mut dyn Observer) {
+    observer.notice(if sandbox.is_confining() {
         Notice::Confined(sandbox.describe())
     } else {
         Notice::Unconfined(sandbox.describe())
+    });
+    if let Some(cause) = sandbox.lack_of_view() {
+        let warning = if project.worktree_run().is_some() {
+            worktree::what_is_unprotected(cause)
+        } else {
+            what_is_unprotected(cause)
+        };
+        observer.notice(Notice::Warning(warning));
     }
 }
 

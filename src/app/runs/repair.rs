@@ -4,7 +4,7 @@ use anyhow::{Context, Result};
 
 use crate::app::observer::{Notice, Observer};
 use crate::error::usage;
-use crate::events::Time;
+use crate::events::{Seq, Time};
 use crate::kernel::State;
 use crate::log::store::Store;
 use crate::workspace::files;
@@ -16,6 +16,7 @@ use crate::workspace::paths::{ProjectDir, RunDir};
 pub fn catch_up_with_log(
     project: &ProjectDir,
     store: &Store,
+    git_events: &[Seq],
     state: &State,
     crashed_at: Option<Time>,
     observer: &mut dyn Observer,
@@ -41,13 +42,8 @@ pub fn catch_up_with_log(
     repo.require_branch(&state.branch)
         .map_err(|error| usage(error.to_string(), "then run this command again"))?;
     let mut rebuild = Rebuild::new(&repo, None);
-    let mut rebuilt = Ok(());
-    store.read(|envelope| {
-        if rebuilt.is_ok() {
-            rebuilt = rebuild.apply(&envelope);
-        }
-    })?;
-    let was_behind = rebuilt
+    let was_behind = store
+        .read_these(git_events, |envelope| rebuild.apply(&envelope))
         .and_then(|()| rebuild.repair(&state.branch, crashed_at))
         .context("cannot bring git up to the log")?;
     if was_behind {

@@ -111,6 +111,7 @@ pub fn go_on(
         mut postmortem,
         versions,
         last_worked,
+        git_events,
     } = history;
     let project = &session.project.dir;
     let settings = preflight::resumed_settings(&session, &state)?;
@@ -123,7 +124,7 @@ pub fn go_on(
     let last_alive = last_heartbeat(&lock, &session.checkout_lock, &state).max(last_worked);
     let crashed_at = state.ended().is_none().then_some(last_alive);
     let store = Store::open(&run.log(), session.redactor())?;
-    repair::catch_up_with_log(project, &store, &state, crashed_at, observer)?;
+    repair::catch_up_with_log(project, &store, &git_events, &state, crashed_at, observer)?;
     let roster = state.roster.values().map(|role| &**role);
     let sandbox = preflight::check(&session, &settings, roster, observer)?;
     files::replace(&project.current(), run.id().as_bytes())?;

@@ -106,8 +106,9 @@ impl Runner {
         self.sandbox.is_confining()
     }
 
-    /// Whether a scratch copy can take the checkout's place, and `.clk` can be hidden.
-    pub fn can_stand_in(&self) -> bool {
+    /// Whether commands are kept out of `.clk` and `.git`, and a scratch copy can take the
+    /// checkout's place.
+    pub fn shields_state(&self) -> bool {
         self.sandbox.shields_state()
     }
 

@@ -1,4 +1,4 @@
-//! Choosing a backend for a run, and confining each command with it.
+//! A run's sandbox, and how each command is confined in it.
 
 use std::collections::BTreeMap;
 use std::ffi::OsString;
@@ -12,35 +12,20 @@ use anyhow::{Context, Result};
 use tempfile::TempDir;
 
 use super::alias::Alias;
-use super::bubblewrap::Bubblewrap;
 use super::landlock::LandlockRules;
+use super::machine::{Backend, Machine};
 use super::policy::{Policy, SHARED_TEMP, StandIn};
 use super::view::View;
-use super::{landlock, policy, seatbelt, view};
-use crate::error::usage;
+use super::{policy, seatbelt};
 use crate::events::settings;
-use crate::events::settings::SandboxMode;
 
 /// A run's sandbox: a policy, the backend that enforces it, and a private temporary folder.
 #[derive(Clone)]
 pub struct Sandbox {
-    backend: Backend,
+    machine: Arc<Machine>,
     policy: Arc<Policy>,
-    /// Why commands cannot have a view of their own, if they cannot.
-    lack_of_view: Option<String>,
     /// Removed with the last clone.
     temp: Arc<TempDir>,
-}
-
-#[derive(Clone)]
-enum Backend {
-    Bubblewrap(Bubblewrap),
-    Landlock,
-    Seatbelt,
-    /// The owner has turned the sandbox off.
-    Off,
-    /// The owner wants a sandbox, and none works on this machine.
-    Unavailable,
 }
 
 /// How to start one command in the sandbox.
@@ -61,21 +46,10 @@ impl Sandbox {
         root: &Path,
         env: &BTreeMap<String, String>,
     ) -> Result<Self> {
-        let policy = Policy::new(settings, root, env)?;
-        let backend = Backend::choose(settings.mode, &policy)?;
-        // Landlock can only bar TCP, and would leave UDP and so DNS open.
-        if !settings.network && !matches!(backend, Backend::Bubblewrap(_) | Backend::Seatbelt) {
-            return Err(usage(
-                "sandbox.network is false, but only bubblewrap can turn the network off, \
-                 and it is not in use",
-                "install bubblewrap and pass --set sandbox.mode=bubblewrap, \
-                 or pass --set sandbox.network=true",
-            ));
-        }
+        let policy = Arc::new(Policy::new(settings, root, env)?);
         Ok(Self {
-            lack_of_view: backend.lack_of_view(settings, &policy),
-            backend,
-            policy: Arc::new(policy),
+            machine: Arc::new(Machine::new(settings, policy.clone())?),
+            policy,
             temp: private_temp()?,
         })
     }
@@ -137,7 +111,7 @@ impl Sandbox {
     pub fn describe(&self) -> String {
         let network = if self.policy.network { "on" } else { "off" };
         let warning = "commands are NOT confined and can read and change all that you can";
-        match self.backend {
+        match self.machine.backend() {
             Backend::Bubblewrap(_) => format!("sandbox: bubblewrap, network {network}"),
             Backend::Landlock if self.has_views() => {
                 format!("sandbox: Landlock, network {network}")
@@ -157,21 +131,21 @@ impl Sandbox {
     }
 
     pub fn has_views(&self) -> bool {
-        self.lack_of_view.is_none()
+        self.lack_of_view().is_none()
     }
 
     pub fn lack_of_view(&self) -> Option<&str> {
-        self.lack_of_view.as_deref()
+        self.machine.lack_of_view()
     }
 
     pub fn is_confining(&self) -> bool {
-        !matches!(self.backend, Backend::Off | Backend::Unavailable)
+        !matches!(self.machine.backend(), Backend::Off | Backend::Unavailable)
     }
 
     /// Whether it mounts `.git` and `.clk` read-only. Only such a sandbox can put a copy in the
     /// checkout's place.
     pub fn shields_state(&self) -> bool {
-        matches!(self.backend, Backend::Bubblewrap(_))
+        matches!(self.machine.backend(), Backend::Bubblewrap(_))
     }
 
     /// How to start a command that is to run in `folder`.
@@ -186,7 +160,7 @@ impl Sandbox {
             landlock: None,
             temp: temp.into(),
         };
-        match &self.backend {
+        match self.machine.backend() {
             Backend::Bubblewrap(bubblewrap) => {
                 confinement.wrapper =
                     bubblewrap.wrapper(&self.policy, temp, &folder.canonicalize()?);
@@ -211,47 +185,4 @@ fn private_temp() -> Result<Arc<TempDir>> {
         .tempdir()
         .context("cannot create a temporary folder for commands; check TMPDIR")?;
     Ok(Arc::new(temp))
-}
-
-impl Backend {
-    fn lack_of_view(&self, settings: &settings::Sandbox, policy: &Policy) -> Option<String> {
-        let program = match self {
-            Self::Off => return Some("the sandbox is off".to_owned()),
-            Self::Seatbelt => return Some("macOS has no overlay mounts".to_owned()),
-            _ if !settings.view => return Some("sandbox.view is false".to_owned()),
-            Self::Bubblewrap(bubblewrap) => bubblewrap.trial(policy),
-            Self::Landlock | Self::Unavailable => Vec::new(),
-        };
-        let cause = view::probe(&policy.root, &program).err()?;
-        Some(format!("no overlay can be mounted: {cause}"))
-    }
-    fn choose(mode: SandboxMode, policy: &Policy) -> Result<Self> {
-        match mode {
-            SandboxMode::Auto | SandboxMode::Seatbelt if seatbelt::is_available(policy) => {
-                Ok(Self::Seatbelt)
-            }
-            SandboxMode::Seatbelt => Err(usage(
-                "sandbox.mode is seatbelt, which needs macOS, and no other sandbox round clk",
-                "pass --set sandbox.mode=auto",
-            )),
-            SandboxMode::Auto => Ok(match Bubblewrap::probe(policy) {
-                Ok(bubblewrap) => Self::Bubblewrap(bubblewrap),
-                Err(_) if landlock::is_available() => Self::Landlock,
-                Err(_) => Self::Unavailable,
-            }),
-            SandboxMode::Bubblewrap => match Bubblewrap::probe(policy) {
-                Ok(bubblewrap) => Ok(Self::Bubblewrap(bubblewrap)),
-                Err(cause) => Err(usage(
-                    format!("sandbox.mode is bubblewrap, but {cause:#}"),
-                    "install bubblewrap, or pass --set sandbox.mode=auto",
-                )),
-            },
-            SandboxMode::Landlock if landlock::is_available() => Ok(Self::Landlock),
-            SandboxMode::Landlock => Err(usage(
-                "sandbox.mode is landlock, which needs Linux 5.19 or later with Landlock enabled",
-                "pass --set sandbox.mode=auto",
-            )),
-            SandboxMode::Off => Ok(Self::Off),
-        }
-    }
 }

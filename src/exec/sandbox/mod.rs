@@ -4,6 +4,7 @@ mod alias;
 mod bubblewrap;
 mod confinement;
 mod landlock;
+mod machine;
 mod policy;
 mod seatbelt;
 mod view;

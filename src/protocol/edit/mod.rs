@@ -72,6 +72,10 @@ fn overwrite(current: &str, text: &str) -> Result<String, String> {
 /// Whether `line` is a comment that says nothing but "the old code goes here".
 fn is_placeholder(line: &str) -> bool {
     let comment = regex!(r"^(?://|#|/\*|\{/\*|<!--|--|;|\.\.\.|…|[\[(] *(?:\.\.\.|…|[Rr]est of))");
+    // The second pattern is slow to compile, and most lines do not need it.
+    if !comment.is_match(line) {
+        return false;
+    }
     let omission = regex!(
         r"(?ix)
           (?:\.\.\.|…) \W* (?:the\ |keep\ )?
@@ -85,7 +89,7 @@ fn is_placeholder(line: &str) -> bool {
         | ^\W* (?:the\ )? rest\ of\ (?:the\ |your\ )? (?:code|file|implementation) \W*$
         | ^\W* (?:existing|previous)\ code\ *(?:\.\.\.|…)"
     );
-    comment.is_match(line) && omission.is_match(line)
+    omission.is_match(line)
 }
 
 /// The text begins on a line of its own.

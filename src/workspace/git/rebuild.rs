@@ -45,6 +45,25 @@ impl<'a> Rebuild<'a> {
         }
     }
 
+    /// Whether [`Self::apply`] may act on the event. Most events are about prompts and replies, so a
+    /// resume reads only these a second time.
+    pub fn needs(event: &Event) -> bool {
+        match event {
+            Event::Requested { effect, .. } => matches!(
+                effect,
+                Effect::Committer(_)
+                    | Effect::Applier(ApplierRequest::Write { .. } | ApplierRequest::Apply(_))
+            ),
+            Event::Completed { outcome, .. } => !matches!(
+                outcome,
+                Outcome::Composed(_)
+                    | Outcome::Agent(_)
+                    | Outcome::Applier(ApplierOutcome::Saw { .. } | ApplierOutcome::Planned(_))
+            ),
+            _ => event.branch_update().is_some(),
+        }
+    }
+
     pub fn apply(&mut self, envelope: &Envelope) -> Result<()> {
         let event = &envelope.event;
         if let Some(update) = event.branch_update() {
