@@ -126,6 +126,18 @@ fn a_write_to_the_log_that_really_fails_halts_the_run_until_it_is_resumed() {
 }
 
 #[test]
+fn a_step_that_writes_a_file_takes_five_appends() {
+    let appends = |stages| {
+        let project = Project::empty();
+        project.model.script(|call| write(&call.stage, "text"));
+        let args = project.workflow(chain(stages), &[]);
+        project.clk_with_fault("count:../points", &args).exits(0);
+        project.text("../points").matches("appended").count()
+    };
+    assert_eq!(appends(3) - appends(1), 2 * 5);
+}
+
+#[test]
 fn an_actor_that_panics_is_restarted() {
     let places = [
         "journal",

@@ -359,6 +359,22 @@ fn a_run_that_crashed_in_a_command_cannot_be_undone() {
 }
 
 #[test]
+fn work_is_not_undone_beneath_an_unfinished_change_to_its_file() {
+    let project = Project::with(&[]).sandbox("off");
+    let unfinished = append("a.txt", "b") + &run(crate::control::HOLD);
+    project.model.replies([write("a.txt", "a"), unfinished]);
+    let running = project.start(&project.workflow(chain(2), &[]));
+    project.wait_for_file("began");
+    project.clk(&["stop"]).exits(0);
+    running.wait();
+    project.git(&["stash", "--include-untracked"]);
+    project
+        .clk(&["undo"])
+        .exits(2)
+        .says("is unfinished, and has changed a.txt");
+}
+
+#[test]
 fn gc_asks_first_and_frees_only_old_finished_runs() {
     let project = Project::with(&[("a.txt", "a\n")]);
     project.model.script(|_| append("a.txt", "lost") + BLOCKED);

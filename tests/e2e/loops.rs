@@ -246,43 +246,82 @@ fn a_noisy_gain_is_tested_in_copies_and_confirmed_on_a_holdout_that_no_agent_see
 
 #[test]
 fn a_tree_search_builds_on_an_attempt_that_lost_and_skips_its_twin() {
-    each(["shared", "worktree"], |isolation| {
-        // Each of the two files costs more alone, and together they cost less.
-        let metric = "case $(cat a.py b.py 2>/dev/null | grep -c =) in 0) echo 5;; 1) echo 6;; *) echo 1;; esac";
-        let project = Project::with(&[("metric.sh", metric)]).sandbox("off");
-        project.model.script(|call| match iteration(call) {
-            1 => write("a.py", "a = 1"),
-            2 => write("b.py", "b = 1"),
-            _ => write("a.py", "# again\na  =  1\n"),
-        });
-        let isolation = format!("workflow.isolation={isolation}");
-        let search = [
-            "--set",
-            "loops.search=tree",
-            "--set",
-            &isolation,
-            "--max-iterations",
-            "3",
-        ];
-        let command = [
-            "loop",
-            "Lower it",
-            "--validate",
-            "true",
-            "--metric",
-            "sh metric.sh",
-            "--minimize",
-        ];
-        project.clk(&[&command[..], &search].concat()).exits(0);
-        assert_eq!(experiments(&project, "metric"), json!([6.0, 1.0, null]));
-        assert!(
-            project.model.calls()[1]
-                .prompt
-                .contains("those of attempt 1")
-        );
-        assert_eq!(project.tracked(), ["a.py", "b.py", "metric.sh"]);
+    // Each of the two files costs more alone, and together they cost less.
+    let metric =
+        "case $(cat a.py b.py 2>/dev/null | grep -c =) in 0) echo 5;; 1) echo 6;; *) echo 1;; esac";
+    let project = Project::with(&[("metric.sh", metric)]).sandbox("off");
+    project.model.script(|call| match iteration(call) {
+        1 => write("a.py", "a = 1"),
+        2 => write("b.py", "b = 1"),
+        _ => write("a.py", "# again\na  =  1\n"),
+    });
+    let search = ["--set", "loops.search=tree", "--max-iterations", "3"];
+    let command = [
+        "loop",
+        "Lower it",
+        "--validate",
+        "true",
+        "--metric",
+        "sh metric.sh",
+        "--minimize",
+    ];
+    project.clk(&[&command[..], &search].concat()).exits(0);
+    assert_eq!(experiments(&project, "metric"), json!([6.0, 1.0, null]));
+    assert!(
+        project.model.calls()[1]
+            .prompt
+            .contains("those of attempt 1")
+    );
+    assert_eq!(project.tracked(), ["a.py", "b.py", "metric.sh"]);
+    assert_eq!(project.status(), "");
+    project.assert_log_is_the_truth();
+}
+
+#[test]
+fn a_tree_search_that_runs_out_of_budget_leaves_the_best_work_in_the_checkout() {
+    let project = project();
+    project.model.script(|call| match iteration(call) {
+        1 => write("cost.txt", "5"),
+        other => write("cost.txt", &format!("1{other}")),
+    });
+    let flags = [
+        "--set",
+        "loops.search=tree",
+        "--set",
+        "loops.plateau=99",
+        "--max-tokens",
+        "1",
+    ];
+    project
+        .clk(&[&arguments("ralph", "99")[..], &flags].concat())
+        .exits(3);
+    // Each pause comes a few iterations later, and so at another start.
+    for tokens in (8_000..20_000).step_by(3_000) {
+        project
+            .clk(&["resume", "--max-tokens", &tokens.to_string()])
+            .exits(3);
         assert_eq!(project.status(), "");
-        project.assert_log_is_the_truth();
+    }
+    let mut calls = project.model.calls().into_iter();
+    assert!(calls.any(|call| call.prompt.contains("those of attempt 2")));
+    assert_eq!(project.text("cost.txt"), "5\n");
+    project.clk(&["undo"]).exits(0);
+    assert_eq!(project.text("cost.txt"), "9\n");
+}
+
+#[test]
+fn a_limit_or_a_holdout_that_cannot_be_measured_costs_no_call() {
+    let cases = [
+        ("--limit", "cat nowhere <= 3"),
+        ("--holdout", "cat nowhere"),
+    ];
+    each(cases, |(flag, value)| {
+        let project = project();
+        project
+            .clk(&[&arguments("ralph", "3")[..], &[*flag, *value]].concat())
+            .exits(2)
+            .says(&format!("{flag} cannot be used"));
+        assert!(project.model.calls().is_empty());
     });
 }
 

@@ -144,6 +144,25 @@ fn check_possible(repo: &Repo, state: &State, task: &TaskId, changes: &[Change])
             "`clk resume` finishes that; then stop the run, and undo again",
         ));
     }
+    // Such a task would later be taken back to the very work that is undone.
+    let in_project = state.tasks.values().filter(|live| live.worktree.is_none());
+    for live in in_project {
+        let shared = list(
+            changes
+                .iter()
+                .map(|change| &change.path)
+                .filter(|path| live.work.get(path).is_some()),
+        );
+        if !shared.is_empty() {
+            return Err(usage(
+                format!(
+                    "{} is unfinished, and has changed {shared} since {task}",
+                    live.id()
+                ),
+                "let it finish with `clk resume`, or go back with `clk fork last --at SEQ`",
+            ));
+        }
+    }
     // An undo by the first release, which logged no order, may have left some files done.
     let is_as_logged = |change: &Change| {
         files::read(repo.root(), &change.path)

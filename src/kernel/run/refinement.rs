@@ -205,8 +205,8 @@ impl Refinement {
         let as_it_went = format!("from {} to {}", Number(first.value), Number(best));
         text += &match self.confirmation().map(|confirmed| &confirmed.metric) {
             Some(Ok(estimate)) => format!(", and the metric went {estimate}"),
-            Some(Err(_)) => {
-                format!(", and the metric went {as_it_went} (it could not be measured anew)")
+            Some(Err(why)) => {
+                format!(", and the metric went {as_it_went} (not confirmed, since {why})")
             }
             None => format!(", and the metric went {as_it_went}"),
         };
@@ -221,12 +221,16 @@ impl Refinement {
         Some(text)
     }
 
-    /// The same, and whether it has reached a plateau.
+    /// The same, and whether a plateau or its budget has ended it.
     pub fn summary(&self, settings: &Settings) -> Option<String> {
         let mut summary = self.gains()?;
         if self.has_plateaued(settings) {
             let unkept = settings.loops.plateau;
             summary += &format!("; it reached a plateau: {unkept} unkept in a row");
+        }
+        let last_failure = self.experiments.last()?.failure;
+        if last_failure == Some(FailureReason::OutOfBudget) {
+            summary += "; its budget is spent";
         }
         Some(summary)
     }

@@ -45,7 +45,11 @@ fn other_unfinished(state: &State, stage: &StageState) -> String {
 /// If the gate has a result on the present tree, it passed: a failure ends the run before this.
 fn finished_work(state: &State) -> RunEnd {
     if state.dry_run {
-        let cause = "no model was called, and the committed files are stubs";
+        let cause = if state.is_untouched() {
+            "no model was called"
+        } else {
+            "no model was called, and the committed files are stubs"
+        };
         return RunEnd::new(Status::DryRun, cause);
     }
     let Some(result) = state.gate.result_on(&state.tree) else {
@@ -53,7 +57,11 @@ fn finished_work(state: &State) -> RunEnd {
             let stages = count(state.stages.all().len(), "stage");
             return RunEnd::new(Status::Done, format!("{stages} accepted"));
         }
-        let cause = "the work is committed, but there is no gate to prove it";
+        let cause = if state.is_untouched() {
+            "no file was changed, and there is no gate"
+        } else {
+            "the work is committed, but there is no gate to prove it"
+        };
         return RunEnd::new(Status::Unverified, state.after_refinement(cause));
     };
     let pinned = state.gate.pinned.as_ref();

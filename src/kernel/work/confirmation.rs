@@ -60,8 +60,9 @@ impl Work for Confirm {
     }
 }
 
-fn pairs_of(task: &Task, line: &Text) -> Result<Pairs, String> {
-    // Nothing of this task's runs in place, so such a run is one that the owner has declined.
+/// For a command that the task runs only in scratch copies.
+pub fn pairs_of(task: &Task, line: &Text) -> Result<Pairs, String> {
+    // A run in place is then one that the owner has declined.
     let mut declined = task.turn.commands(CommandKind::Metric);
     if let Some(run) = declined.find(|run| run.line == *line) {
         run.metric()?;

@@ -60,8 +60,9 @@ pub fn assess(state: &State, task: &Task, line: &Text) -> Assessment {
     match pairs {
         _ if !is_noisy => gain(metric, contest.best.value, first, ""),
         Err((Side::New, why)) => Assessment::NoGain(why),
-        Err((Side::Old, _)) => {
-            contest.by_margin(&Pairs::default(), "since it fails in a copy of the project")
+        Err((Side::Old, why)) => {
+            let why_few = format!("since in a copy of the project {why}");
+            contest.by_margin(&Pairs::default(), &why_few)
         }
         Ok(pairs) if pairs.is_half_way() => next(&pairs),
         Ok(pairs) => {

@@ -7,7 +7,7 @@ use super::gate::{self, TestFloor};
 use super::kind::{Check, IfItFails, Judgment, Move, Profile, Work};
 use super::proof::assess as evidence;
 use super::{confirmation, iteration_record, metric_baseline, search};
-use crate::events::settings::Strictness;
+use crate::events::settings::{Search, Strictness};
 use crate::events::{
     AgentName, Assignment, Candidate, CommandKind, Ending, FailureReason, Isolation, Job, LoopMode,
     Purpose, Settings, Status, TaskId, Text,
@@ -131,8 +131,10 @@ fn is_measurable(state: &State) -> bool {
     has_command || has_checks || state.dry_run
 }
 
+/// A tree search starts from attempts that lost, which a pause must not leave in the owner's tree.
 fn isolation(state: &State) -> Isolation {
-    if state.settings.loops.parallel > 1 {
+    let loops = &state.settings.loops;
+    if loops.parallel > 1 || loops.search == Search::Tree {
         return Isolation::Worktree;
     }
     state.settings.workflow.isolation

@@ -1,12 +1,14 @@
 //! Measuring the metric before the first iteration, to learn its value and its noise, and again
 //! whenever anything but an iteration has changed the tree.
 
+use super::confirmation;
 use super::kind::{Judgment, Move, Profile, Work};
 use crate::events::{
     Assignment, CommandKind, Ending, FailureReason, Isolation, Job, Purpose, Status, Text,
 };
 use crate::kernel::run::{Number, Reading, RunPhase, State};
-use crate::kernel::task::Task;
+use crate::kernel::task::{CommandRun, Task};
+use crate::protocol::limit::Limit;
 
 /// Several runs of the metric on one tree.
 pub struct MetricBaseline;
@@ -44,45 +46,101 @@ impl Work for MetricBaseline {
     }
 
     fn judge(&self, state: &State, task: &Task) -> Judgment {
-        let values = match readings(task) {
-            Ok(values) => values,
-            Err(why) => return Judgment::fail(FailureReason::Short, why),
-        };
-        match Reading::of(&values) {
-            Some(Reading { value, spread }) if values.len() >= Reading::RUNS => {
-                let verb = match state.refinement.baseline {
-                    Some(_) => "is now",
-                    None => "starts at",
-                };
-                Judgment::accept(format!(
-                    "the metric {verb} {}, with a spread of {}",
-                    Number(value),
-                    Number(spread)
-                ))
-            }
-            _ => {
-                let line = state.settings.metric.command.clone().unwrap_or_default();
-                Judgment::Check(CommandKind::Metric, line)
-            }
+        match measure(state, task) {
+            Ok(summary) => Judgment::accept(summary),
+            Err(judgment) => judgment,
         }
     }
 
     fn record_end(&self, state: &mut State, task: &Task, ending: &Ending) {
         if ending.is_accepted()
-            && let Some(reading) = Reading::of(&readings(task).unwrap_or_default())
-            && let Some(run) = task.turn.commands(CommandKind::Metric).last()
+            && let Some(reading) = Reading::of(&readings(state, task).unwrap_or_default())
+            && let Some(output) = own_runs(state, task).last().map(|run| run.output.clone())
         {
             state
                 .refinement
-                .record_baseline(reading, run.output.clone(), &state.tree);
+                .record_baseline(reading, output, &state.tree);
         }
     }
 }
 
+/// The error is what must happen first, or the task's failure.
+fn measure(state: &State, task: &Task) -> Result<String, Judgment> {
+    let values = readings(state, task).map_err(|why| unusable(task, &why))?;
+    let Some(Reading { value, spread }) =
+        Reading::of(&values).filter(|_| values.len() >= Reading::RUNS)
+    else {
+        let line = state.settings.metric.command.clone().unwrap_or_default();
+        return Err(Judgment::Check(CommandKind::Metric, line));
+    };
+    let reading = format!("{}, with a spread of {}", Number(value), Number(spread));
+    if state.refinement.baseline.is_some() {
+        return Ok(format!("the metric is now {reading}"));
+    }
+    // A mistake in these would otherwise show only after the model has been paid.
+    let broken_limits = try_limits(state, task)?;
+    try_holdout(state, task)?;
+    Ok(format!("the metric starts at {reading}{broken_limits}"))
+}
+
+/// Returns a remark on each limit that the project breaks already.
+fn try_limits(state: &State, task: &Task) -> Result<String, Judgment> {
+    let mut remarks = String::new();
+    for text in &state.settings.metric.limits {
+        let Some(limit) = Limit::parse(text) else {
+            continue;
+        };
+        let mut runs = task.turn.commands(CommandKind::Metric);
+        let Some(run) = runs.find(|run| &*run.line == limit.command) else {
+            return Err(Judgment::Check(CommandKind::Metric, limit.command.into()));
+        };
+        let value = run
+            .metric()
+            .map_err(|why| unusable(task, &format!("--limit cannot be used: {why}")))?;
+        if !limit.allows(value) {
+            let value = Number(value);
+            remarks +=
+                &format!("; at {value} it breaks the limit `{text}`, which a change must meet");
+        }
+    }
+    Ok(remarks)
+}
+
+/// It is tried in a scratch copy, as it will be at the end.
+fn try_holdout(state: &State, task: &Task) -> Result<(), Judgment> {
+    let Some(line) = &state.settings.metric.holdout else {
+        return Ok(());
+    };
+    let pairs = confirmation::pairs_of(task, line).map_err(|why| {
+        Judgment::fail(
+            FailureReason::Short,
+            format!("--holdout cannot be used: {why}"),
+        )
+    })?;
+    if pairs.old.is_empty() {
+        let head = state.head_of(task);
+        return Err(pairs.measure_next(line, head, head));
+    }
+    Ok(())
+}
+
+fn unusable(task: &Task, why: &str) -> Judgment {
+    let place = match task.worktree {
+        Some(_) => {
+            "; it ran in a worktree, which has only committed files and what workflow.setup adds"
+        }
+        None => "",
+    };
+    Judgment::fail(FailureReason::Short, format!("{why}{place}"))
+}
+
+fn own_runs<'a>(state: &'a State, task: &'a Task) -> impl Iterator<Item = &'a CommandRun> {
+    let line = state.settings.metric.command.as_ref();
+    let runs = task.turn.commands(CommandKind::Metric);
+    runs.filter(move |run| Some(&run.line) == line)
+}
+
 /// Every value that the task has measured, or why one of its runs gave none.
-fn readings(task: &Task) -> Result<Vec<f64>, String> {
-    task.turn
-        .commands(CommandKind::Metric)
-        .map(|run| run.metric())
-        .collect()
+fn readings(state: &State, task: &Task) -> Result<Vec<f64>, String> {
+    own_runs(state, task).map(CommandRun::metric).collect()
 }
