@@ -1,14 +1,19 @@
 //! Before a run goes on: git and the worktrees must be what the log says.
 
+use std::collections::BTreeSet;
+use std::panic::resume_unwind;
+use std::path::Path;
+use std::thread;
+
 use anyhow::{Context, Result};
 
 use crate::app::observer::{Notice, Observer};
 use crate::error::usage;
-use crate::events::{Seq, Time};
+use crate::events::{CommitId, Seq, Time};
 use crate::kernel::State;
 use crate::log::store::Store;
 use crate::workspace::files;
-use crate::workspace::git::rebuild::Rebuild;
+use crate::workspace::git::rebuild::{Rebuild, whole_commits};
 use crate::workspace::git::{Repo, Worktree};
 use crate::workspace::paths::{ProjectDir, RunDir};
 
@@ -41,16 +46,39 @@ pub fn catch_up_with_log(
     }
     repo.require_branch(&state.branch)
         .map_err(|error| usage(error.to_string(), "then run this command again"))?;
-    let mut rebuild = Rebuild::new(&repo, None);
-    let was_behind = store
-        .read_these(git_events, |envelope| rebuild.apply(&envelope))
-        .and_then(|()| rebuild.repair(&state.branch, crashed_at))
+    let was_behind = rebuild_commits(&repo, store, git_events)
+        .and_then(|rebuild| rebuild.repair(&state.branch, crashed_at))
         .context("cannot bring git up to the log")?;
     if was_behind {
         let warning = "git was behind the log, and has been brought up to it";
         observer.notice(Notice::Warning(warning.to_owned()));
     }
     restore_worktrees(&project.run(&state.run), &repo, state).context("cannot restore a worktree")
+}
+
+/// Looking at a long run's commits is much of its resume, so a second thread takes the later half.
+fn rebuild_commits<'a>(repo: &'a Repo, store: &Store, events: &[Seq]) -> Result<Rebuild<'a>> {
+    let (earlier, later) = events.split_at(events.len() / 2);
+    let root = repo.root();
+    let mut rebuild = Rebuild::new(repo, None);
+    let whole = thread::scope(|scope| {
+        let looking = scope.spawn(|| find_whole_commits(root, store, later));
+        store.read_these(earlier, |envelope| rebuild.apply(&envelope))?;
+        looking.join().unwrap_or_else(|panic| resume_unwind(panic))
+    })?;
+    rebuild.take_as_whole(whole);
+    store.read_these(later, |envelope| rebuild.apply(&envelope))?;
+    Ok(rebuild)
+}
+
+fn find_whole_commits(root: &Path, store: &Store, events: &[Seq]) -> Result<BTreeSet<CommitId>> {
+    let repo = Repo::open(root)?;
+    let mut whole = BTreeSet::new();
+    store.read_these(events, |envelope| {
+        whole.extend(whole_commits(&repo, &envelope.event));
+        Ok(())
+    })?;
+    Ok(whole)
 }
 
 fn restore_worktrees(run: &RunDir, repo: &Repo, state: &State) -> Result<()> {

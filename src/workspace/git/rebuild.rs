@@ -1,7 +1,7 @@
 //! Making git what the log says: in a new folder, or in the project after a power cut. No command
 //! runs.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::path::Path;
 
@@ -29,6 +29,8 @@ pub struct Rebuild<'a> {
     new_ids: BTreeMap<CommitId, Oid>,
     /// The heads of the worktrees that exist.
     worktree_heads: BTreeMap<TaskId, Oid>,
+    /// The commits that need no look.
+    known_whole: BTreeSet<CommitId>,
     has_removed_empty_objects: bool,
     logged: LoggedState,
 }
@@ -40,6 +42,7 @@ impl<'a> Rebuild<'a> {
             source,
             new_ids: BTreeMap::new(),
             worktree_heads: BTreeMap::new(),
+            known_whole: BTreeSet::new(),
             has_removed_empty_objects: false,
             logged: LoggedState::default(),
         }
@@ -62,6 +65,11 @@ impl<'a> Rebuild<'a> {
             ),
             _ => event.branch_update().is_some(),
         }
+    }
+
+    /// `commits` are what [`whole_commits`] has found.
+    pub fn take_as_whole(&mut self, commits: BTreeSet<CommitId>) {
+        self.known_whole = commits;
     }
 
     pub fn apply(&mut self, envelope: &Envelope) -> Result<()> {
@@ -154,25 +162,11 @@ impl<'a> Rebuild<'a> {
     fn recreate_all(&mut self, update: &BranchUpdate) -> Result<Oid> {
         for commit in &update.commits {
             self.logged.note_commit(commit)?;
-            if !self.is_whole(commit) {
+            if !self.known_whole.contains(&commit.id) && !is_whole(self.repo, commit) {
                 self.recreate(commit)?;
             }
         }
         self.obtain(&update.head)
-    }
-
-    /// Whether the repository has the commit, its tree and the files that it changed.
-    fn is_whole(&self, commit: &Commit) -> bool {
-        let Ok(tree) = self.repo.tree_of(&commit.id) else {
-            return false;
-        };
-        let has_file = |path| {
-            file_in(&tree, path).is_some_and(|file| self.repo.git.find_blob(file.blob).is_ok())
-        };
-        commit
-            .changes
-            .iter()
-            .all(|change| change.after.is_none() || has_file(&change.path))
     }
 
     fn recreate(&mut self, commit: &Commit) -> Result<()> {
@@ -212,7 +206,7 @@ impl<'a> Rebuild<'a> {
             Some(new_id) => *new_id,
             None => oid(id)?,
         };
-        if self.repo.git.find_commit(wanted).is_ok() {
+        if self.known_whole.contains(id) || self.repo.git.find_commit(wanted).is_ok() {
             return Ok(wanted);
         }
         let source = self.source.filter(|source| source.find_commit(id).is_ok());
@@ -255,6 +249,30 @@ impl<'a> Rebuild<'a> {
     pub fn repair(self, branch: &RefName, crashed_at: Option<Time>) -> Result<bool> {
         self.logged.repair(self.repo, branch, crashed_at)
     }
+}
+
+/// Those of the event's commits that need no rebuilding. It changes nothing.
+pub fn whole_commits(repo: &Repo, event: &Event) -> Vec<CommitId> {
+    let updates = [event.branch_update(), event.worktree_update()];
+    let commits = updates
+        .into_iter()
+        .flatten()
+        .flat_map(|update| &update.commits);
+    let whole = commits.filter(|commit| is_whole(repo, commit));
+    whole.map(|commit| commit.id.clone()).collect()
+}
+
+/// Whether the repository has the commit, its tree and the files that it changed.
+fn is_whole(repo: &Repo, commit: &Commit) -> bool {
+    let Ok(tree) = repo.tree_of(&commit.id) else {
+        return false;
+    };
+    let has_file =
+        |path| file_in(&tree, path).is_some_and(|file| repo.git.find_blob(file.blob).is_ok());
+    commit
+        .changes
+        .iter()
+        .all(|change| change.after.is_none() || has_file(&change.path))
 }
 
 /// A power cut leaves loose objects of no length, which git would take for the real ones.
