@@ -100,6 +100,7 @@ fn both_loops_keep_only_gains_whenever_they_crash() {
             .clk(&["experiments"])
             .exits(0)
             .says("Try 5.")
+            .says("why: the metric went from 7 to 5")
             .says("NaN");
         project.assert_log_is_the_truth();
     });

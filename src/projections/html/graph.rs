@@ -22,7 +22,7 @@ const SQUARES_PER_ROW: usize = 70;
 const SQUARE_PITCH: usize = 15;
 const LEGEND: [(Colour, &str); 4] = [
     (Colour::Good, "accepted"),
-    (Colour::Plain, "under way"),
+    (Colour::Plain, "begun"),
     (Colour::Bad, "failed"),
     (Colour::Idle, "pending"),
 ];
@@ -37,8 +37,8 @@ struct Corner {
 pub fn render(state: &State, links: &dyn Links) -> Option<Markup> {
     let drawing = match state.stages.all() {
         [] => return None,
-        stages if stages.len() <= MAX_NODES => graph(stages, links),
-        stages => squares(stages, links),
+        stages if stages.len() <= MAX_NODES => graph(state, links),
+        _ => squares(state, links),
     };
     Some(html! {
         p.muted.lead-in { (status::stage_counts(state)?) }
@@ -47,7 +47,8 @@ pub fn render(state: &State, links: &dyn Links) -> Option<Markup> {
     })
 }
 
-fn graph(stages: &[StageState], links: &dyn Links) -> Markup {
+fn graph(state: &State, links: &dyn Links) -> Markup {
+    let stages = state.stages.all();
     let corners = lay_out(stages);
     let right = corners.values().map(|at| at.x + NODE_WIDTH + 1).max();
     let bottom = corners.values().map(|at| at.y + NODE_HEIGHT + 1).max();
@@ -59,7 +60,7 @@ fn graph(stages: &[StageState], links: &dyn Links) -> Markup {
                 }
             }
             @for stage in stages {
-                (stage_link(stage, links, node(stage, corners[&stage.spec.id])))
+                (stage_link(state, stage, links, node(stage, corners[&stage.spec.id])))
             }
         }
     }
@@ -108,7 +109,8 @@ fn node(stage: &StageState, at: Corner) -> Markup {
     }
 }
 
-fn squares(stages: &[StageState], links: &dyn Links) -> Markup {
+fn squares(state: &State, links: &dyn Links) -> Markup {
+    let stages = state.stages.all();
     let width = SQUARES_PER_ROW * SQUARE_PITCH;
     let height = stages.len().div_ceil(SQUARES_PER_ROW) * SQUARE_PITCH;
     let square = |place: usize| {
@@ -119,14 +121,14 @@ fn squares(stages: &[StageState], links: &dyn Links) -> Markup {
     html! {
         svg.chart viewBox={ "0 0 " (width) " " (height) } {
             @for (place, stage) in stages.iter().enumerate() {
-                (stage_link(stage, links, square(place)))
+                (stage_link(state, stage, links, square(place)))
             }
         }
     }
 }
 
 /// `shapes` in the stage's colour, leading to its latest attempt if it has begun.
-fn stage_link(stage: &StageState, links: &dyn Links, shapes: Markup) -> Markup {
+fn stage_link(state: &State, stage: &StageState, links: &dyn Links, shapes: Markup) -> Markup {
     let colour = match stage.progress {
         Progress::Accepted => Colour::Good,
         Progress::Running | Progress::Recovering => Colour::Plain,
@@ -135,7 +137,8 @@ fn stage_link(stage: &StageState, links: &dyn Links, shapes: Markup) -> Markup {
     };
     let id = &stage.spec.id;
     let objective = first_line(&stage.spec.objective);
-    let mut tip = format!("{id}, {}\n{objective}", stage.progress.name());
+    let progress = status::stage_word(state, stage.progress);
+    let mut tip = format!("{id}, {progress}\n{objective}");
     if let Some(ending) = &stage.ending {
         tip += &format!("\n{}", first_line(ending.reason()));
     }

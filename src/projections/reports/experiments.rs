@@ -53,14 +53,16 @@ fn rows(experiment: &ExperimentView) -> Vec<[String; 4]> {
     } else {
         "unsourced finding"
     };
+    let why = if experiment.is_kept() {
+        "why"
+    } else {
+        "why not"
+    };
     let details = [
         ("started from", experiment.started_from.as_deref()),
         ("question", experiment.question.as_deref()),
         (finding, experiment.finding.as_deref()),
-        (
-            "why not",
-            (!experiment.is_kept()).then_some(&*experiment.result),
-        ),
+        (why, Some(&*experiment.result)),
     ];
     for (name, text) in details {
         if let Some(text) = text {

@@ -303,16 +303,24 @@ pub fn stage_counts(state: &State) -> Option<String> {
         Progress::Pending,
     ] {
         // By name, since an abandoned stage is also called failed.
-        let name = progress.name();
         let unfinished = state.stages.unfinished();
         let number = unfinished
-            .filter(|stage| stage.progress.name() == name)
+            .filter(|stage| stage.progress.name() == progress.name())
             .count();
         if number > 0 {
-            counts.push(format!("{number} {name}"));
+            counts.push(format!("{number} {}", stage_word(state, progress)));
         }
     }
     Some(list(counts))
+}
+
+/// What to call a stage's progress. Nothing is running in a run that has ended.
+pub fn stage_word(state: &State, progress: Progress) -> &'static str {
+    if progress == Progress::Running && state.ended().is_some() {
+        "interrupted"
+    } else {
+        progress.name()
+    }
 }
 
 /// When the first call is due, if every open request is a call that waits.
