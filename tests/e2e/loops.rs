@@ -12,6 +12,16 @@ const MEASURES: [&str; 5] = [
     "--minimize",
 ];
 
+const LOWER_METRIC_SH: [&str; 7] = [
+    "loop",
+    "Lower it",
+    "--validate",
+    "true",
+    "--metric",
+    "sh metric.sh",
+    "--minimize",
+];
+
 fn project() -> Project {
     Project::with(&[("cost.txt", "9\n")]).sandbox("off")
 }
@@ -203,20 +213,11 @@ fn a_noisy_gain_is_tested_in_copies_and_confirmed_on_a_holdout_that_no_agent_see
             1 => format!("HYPOTHESIS: Use tansy.\n{}", write("idle.txt", "no effect")),
             _ => write("cost.txt", "500"),
         });
-        let command = [
-            "loop",
-            "Lower it",
-            "--validate",
-            "true",
-            "--metric",
-            "sh metric.sh",
-            "--minimize",
-        ];
         let holdout = "cat cost.txt # unseen";
         project
             .clk(
                 &[
-                    &command[..],
+                    &LOWER_METRIC_SH[..],
                     &["--max-iterations", "2", "--holdout", holdout],
                 ]
                 .concat(),
@@ -230,7 +231,7 @@ fn a_noisy_gain_is_tested_in_copies_and_confirmed_on_a_holdout_that_no_agent_see
 
         project.put(".clk/instructions.md", "Mind the okapi.");
         project
-            .clk(&[&command[..], &["--max-iterations", "1"]].concat())
+            .clk(&[&LOWER_METRIC_SH[..], &["--max-iterations", "1"]].concat())
             .exits(0);
         let calls = project.model.calls();
         for words in ["Mind the zebra.", "phase one is slow", "+no effect"] {
@@ -257,16 +258,9 @@ fn a_tree_search_builds_on_an_attempt_that_lost_and_skips_its_twin() {
         _ => write("a.py", "# again\na  =  1\n"),
     });
     let search = ["--set", "loops.search=tree", "--max-iterations", "3"];
-    let command = [
-        "loop",
-        "Lower it",
-        "--validate",
-        "true",
-        "--metric",
-        "sh metric.sh",
-        "--minimize",
-    ];
-    project.clk(&[&command[..], &search].concat()).exits(0);
+    project
+        .clk(&[&LOWER_METRIC_SH[..], &search].concat())
+        .exits(0);
     assert_eq!(experiments(&project, "metric"), json!([6.0, 1.0, null]));
     assert!(
         project.model.calls()[1]
