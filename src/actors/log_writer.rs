@@ -49,8 +49,8 @@ impl LogWriter {
     ) -> Result<Self, ReadError> {
         let mut state = State::default();
         store.read(|envelope| {
-            state.apply(&envelope);
-            visit(&envelope, &state);
+            state.apply(envelope);
+            visit(envelope, &state);
         })?;
         Ok(Self::new(store, state))
     }

@@ -66,8 +66,8 @@ impl Notifier {
         cx.resources.store.read(|envelope| {
             // Later events are in the mailbox already.
             if envelope.seq <= cx.state.seq {
-                state.apply(&envelope);
-                if let Some(notification) = self.notifications.apply(&envelope, &state) {
+                state.apply(envelope);
+                if let Some(notification) = self.notifications.apply(envelope, &state) {
                     for receiver in self.queues.keys() {
                         overdue.insert((notification.seq, *receiver), notification.clone());
                     }

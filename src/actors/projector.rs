@@ -93,9 +93,9 @@ impl Projector {
         let mut state = State::default();
         cx.resources.store.read(|envelope| {
             if envelope.seq <= cx.state.seq {
-                state.apply(&envelope);
-                self.versions.apply(&envelope);
-                restoration.add(&envelope, &state, Records::Restore);
+                state.apply(envelope);
+                self.versions.apply(envelope);
+                restoration.add(envelope, &state, Records::Restore);
             }
         })?;
         self.files = restoration.finish(Editable::IfMissingOrOutdated)?;

@@ -75,8 +75,8 @@ impl<'a> Restoration<'a> {
     pub fn add_run(&mut self, run: &RunDir, records: Records) -> u64 {
         let mut state = State::default();
         let read = store::read(&run.log(), |envelope| {
-            state.apply(&envelope);
-            self.add(&envelope, &state, records);
+            state.apply(envelope);
+            self.add(envelope, &state, records);
         });
         self.damage.extend(read.err());
         state.seq.0

@@ -27,8 +27,8 @@ impl Folded {
 pub fn fold(log: &Path, mut visit: impl FnMut(&Envelope, &State)) -> Folded {
     let mut state = State::default();
     let read = store::read(log, |envelope| {
-        state.apply(&envelope);
-        visit(&envelope, &state);
+        state.apply(envelope);
+        visit(envelope, &state);
     });
     let damage = read.err().map(advise);
     Folded { state, damage }

@@ -1,8 +1,10 @@
 //! Decoding a long log on several threads. Named fields cost more to decode than a fold does to
 //! apply them.
 
+use std::collections::VecDeque;
 use std::ops::Range;
 use std::rc::Rc;
+use std::sync::Arc;
 use std::sync::mpsc::{self, SyncSender};
 use std::thread;
 
@@ -17,6 +19,8 @@ const CHUNK_EVENTS: u64 = 256;
 const THREADS: u64 = 2;
 /// A shorter stretch is not worth a thread.
 const MIN_CHUNKS: u64 = 16;
+/// Of one thread: the chunk that is being visited, and the one that waits.
+const CHUNKS_IN_USE: usize = 2;
 
 /// Visits whole chunks of the events after `seen`, in order, and returns the last that it visited.
 ///
@@ -25,7 +29,7 @@ pub fn visit_chunks(
     transaction: &ReadTransaction,
     seen: Seq,
     length: u64,
-    visit: &mut dyn FnMut(Envelope),
+    visit: &mut dyn FnMut(&Envelope),
 ) -> Seq {
     let chunks = length.saturating_sub(seen.0) / CHUNK_EVENTS;
     if chunks < MIN_CHUNKS {
@@ -50,7 +54,7 @@ pub fn visit_chunks(
             .map_while(|receiver| receiver.recv().ok())
         {
             last = Seq(last.0 + CHUNK_EVENTS);
-            chunk.into_iter().for_each(&mut *visit);
+            chunk.iter().for_each(&mut *visit);
         }
         last
     })
@@ -59,10 +63,12 @@ pub fn visit_chunks(
 fn decode_each(
     transaction: &ReadTransaction,
     ranges: impl Iterator<Item = Range<u64>>,
-    sender: &SyncSender<Vec<Envelope>>,
+    sender: &SyncSender<Arc<Vec<Envelope>>>,
 ) -> Result<()> {
     let blob_reader = Rc::new(BlobReader::new(transaction)?);
     let events = transaction.open_table(EVENTS)?;
+    // Freeing memory that another thread has allocated is slow, so each chunk is dropped here.
+    let mut lent = VecDeque::new();
     for range in ranges {
         let mut chunk = Vec::new();
         for row in events.range(range.clone())? {
@@ -73,9 +79,12 @@ fn decode_each(
             })?);
         }
         let is_whole = chunk.iter().map(|envelope| envelope.seq.0).eq(range);
-        if !is_whole || sender.send(chunk).is_err() {
+        let chunk = Arc::new(chunk);
+        if !is_whole || sender.send(chunk.clone()).is_err() {
             break;
         }
+        lent.push_front(chunk);
+        lent.truncate(CHUNKS_IN_USE);
     }
     Ok(())
 }

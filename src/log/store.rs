@@ -118,7 +118,7 @@ impl Store {
     }
 
     /// Visits every event, in order.
-    pub fn read(&self, visit: impl FnMut(Envelope)) -> Result<(), ReadError> {
+    pub fn read(&self, visit: impl FnMut(&Envelope)) -> Result<(), ReadError> {
         scan(&self.path, &self.db, Seq(0), visit)
     }
 
@@ -168,7 +168,7 @@ impl Store {
         let mut batch = Vec::new();
         let mut written = Ok(());
         scan(path, old, Seq(0), |envelope| {
-            batch.push(envelope);
+            batch.push(envelope.clone());
             if batch.len() == EVENTS_PER_COMMIT && written.is_ok() {
                 written = store.append(&mem::take(&mut batch));
             }
@@ -196,12 +196,12 @@ fn keep_copy(file: &Path, copy: &Path) -> io::Result<()> {
 }
 
 /// Visits every event of a log that may be live, crashed or damaged; on damage, those before it.
-pub fn read(path: &Path, visit: impl FnMut(Envelope)) -> Result<(), ReadError> {
+pub fn read(path: &Path, visit: impl FnMut(&Envelope)) -> Result<(), ReadError> {
     read_after(path, Seq(0), visit)
 }
 
 /// The same, for the events that follow `seen`.
-pub fn read_after(path: &Path, seen: Seq, visit: impl FnMut(Envelope)) -> Result<(), ReadError> {
+pub fn read_after(path: &Path, seen: Seq, visit: impl FnMut(&Envelope)) -> Result<(), ReadError> {
     let db = without_panic(|| Ok(when_free(|| open_for_reading(path))?))
         .map_err(|reason| damaged(path, Seq(0), reason))?;
     scan(path, &db, seen, visit)
@@ -216,7 +216,7 @@ pub fn read_one(path: &Path, seq: Seq) -> Result<Option<Envelope>, ReadError> {
         let mut found = None;
         let scanned = scan(path, &db, Seq(0), |envelope| {
             if envelope.seq == seq {
-                found = Some(envelope);
+                found = Some(envelope.clone());
             }
         });
         return if found.is_some() {
@@ -327,7 +327,7 @@ fn scan(
     path: &Path,
     db: &impl ReadableDatabase,
     seen: Seq,
-    mut visit: impl FnMut(Envelope),
+    mut visit: impl FnMut(&Envelope),
 ) -> Result<(), ReadError> {
     let format = format_of(path, db)?;
     let mut readable = seen;
@@ -350,7 +350,7 @@ fn scan_records(
     transaction: &ReadTransaction,
     format: u64,
     seen: Seq,
-    visit: &mut dyn FnMut(Envelope),
+    visit: &mut dyn FnMut(&Envelope),
 ) -> Result<()> {
     let blob_reader = Rc::new(BlobReader::new(transaction)?);
     let mut converter = (format == v1::FORMAT_VERSION).then(v1::Converter::default);
@@ -379,7 +379,7 @@ fn scan_records(
         };
         ensure!(envelope.seq == seq, "event {seq} is missing");
         if seq > seen {
-            visit(envelope);
+            visit(&envelope);
         }
         last = seq;
     }

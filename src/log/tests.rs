@@ -32,7 +32,7 @@ fn read_after(
     drop(Store::create(&path, events, redact()).unwrap());
     tamper(&path);
     let mut read = Vec::new();
-    let result = store::read(&path, |envelope| read.push(envelope));
+    let result = store::read(&path, |envelope| read.push(envelope.clone()));
     (read, result)
 }
 

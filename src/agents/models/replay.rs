@@ -180,7 +180,7 @@ struct RecordedReply {
 impl Recording {
     fn read(path: PathBuf) -> Result<Self> {
         let mut recording = Self::default();
-        store::read(&path, |envelope| recording.add(envelope.event))?;
+        store::read(&path, |envelope| recording.add(envelope.event.clone()))?;
         recording.path = path;
         Ok(recording)
     }

@@ -128,7 +128,7 @@ impl Follower {
             return Ok(());
         }
         let read = store::read_after(&self.run.log(), self.seen, |envelope| {
-            visit(&envelope);
+            visit(envelope);
             self.seen = envelope.seq;
         });
         read.map_err(advise)

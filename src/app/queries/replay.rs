@@ -173,7 +173,7 @@ pub fn check(log: &Path) -> Result<Seq> {
 /// Makes every decision again, and says what that has shown.
 pub fn verify(log: &Path) -> Result<String> {
     let mut verifier = Verifier::default();
-    store::read(log, |envelope| verifier.step(&envelope)).map_err(advise)?;
+    store::read(log, |envelope| verifier.step(envelope)).map_err(advise)?;
     Ok(verifier.finish()?.to_string())
 }
 
@@ -183,7 +183,7 @@ pub fn what_if(log: &Path, overrides: Vec<Override>) -> Result<String> {
     let mut what_if = WhatIf::new(move |settings| {
         config::overridden(settings, &overrides).unwrap_or_else(|_| settings.clone())
     });
-    store::read(log, |envelope| what_if.step(&envelope)).map_err(advise)?;
+    store::read(log, |envelope| what_if.step(envelope)).map_err(advise)?;
     Ok(what_if.report())
 }
 

@@ -104,10 +104,10 @@ impl Past {
                 Event::Undone { .. } => past.has_pending_undo = false,
                 _ => {}
             }
-            if past.takes(&envelope, at) {
-                past.push(envelope);
+            if past.takes(envelope, at) {
+                past.push(envelope.clone());
             } else if envelope.seq <= at && is_undo(&envelope.event) {
-                past.push_after_the_end(envelope);
+                past.push_after_the_end(envelope.clone());
             }
         });
         // What is readable of a damaged log can still be forked.

@@ -11,7 +11,7 @@ use crate::events::{
     Trip, WatchdogVerdict,
 };
 use crate::kernel::State;
-use crate::projections::views::timeline::{Level, Line, Narrator};
+use crate::projections::views::timeline::{Line, Narrator};
 use crate::projections::words;
 
 /// A fold over one run's log. Its methods give the parts of the screen.
@@ -205,8 +205,12 @@ impl Dashboard {
                 ..
             }
         );
-        let line = self.narrator.line(envelope, &self.state);
-        if is_call || line.level >= Level::Info {
+        let line = if is_call {
+            Some(self.narrator.line(envelope, &self.state))
+        } else {
+            self.narrator.progress_line(envelope, &self.state)
+        };
+        if let Some(line) = line {
             let mark = mark(event);
             self.entries.push(LogEntry { line, mark });
         }
