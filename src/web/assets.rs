@@ -1,5 +1,7 @@
 //! What anyone on this machine may fetch: the page's empty shell, its script and its styles.
 
+use std::borrow::Cow;
+
 use axum::extract::Path;
 use axum::http::header::CONTENT_TYPE;
 use axum::response::{Html, IntoResponse, Response};
@@ -14,6 +16,10 @@ use crate::projections::html;
 #[derive(Embed)]
 #[folder = "src/web/assets"]
 struct Assets;
+
+pub fn script_names() -> impl Iterator<Item = Cow<'static, str>> {
+    Assets::iter().filter(|name| name.ends_with(".js"))
+}
 
 pub fn routes() -> Routes {
     let mut routes = Routes::new()

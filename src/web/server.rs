@@ -64,6 +64,10 @@ impl Server {
     #[tokio::main(flavor = "current_thread")]
     pub async fn serve(self) -> Result<()> {
         let shared = self.shared;
+        // A browser takes about as long to open as a long log does to read.
+        let early = shared.clone();
+        tokio::task::spawn_blocking(move || early.monitor.read_ahead());
+
         let private = Router::new()
             .merge(api::routes())
             .nest("/views", screens::routes())

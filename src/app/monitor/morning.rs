@@ -144,6 +144,13 @@ impl Monitor {
         Ok(Morning { items, night })
     }
 
+    /// Reads the backlog and the newest run, so that a first question about them need not wait.
+    /// That question meets any error again.
+    pub fn read_ahead(&self) {
+        let _ = self.morning();
+        let _ = self.runs(None, 1, RunKinds::All);
+    }
+
     /// Also returns what the item's run has spent since it last reported.
     pub(super) fn bring_up_to_date(&self, reported: Reported) -> (MorningItem, Amount) {
         let mut item = reported.view;

@@ -2,6 +2,8 @@
 
 use maud::{DOCTYPE, Markup, html};
 
+use crate::web::assets::script_names;
+
 const KEYS: [(&str, &str); 16] = [
     ("j k", "Next and previous item, requirement, line or event"),
     ("Enter", "Open it"),
@@ -32,6 +34,10 @@ pub fn render() -> Markup {
                 link rel="icon" href="/assets/icon.svg";
                 link rel="stylesheet" href="/assets/views.css";
                 link rel="stylesheet" href="/assets/app.css";
+                // A browser would otherwise learn of each module only from the one that imports it.
+                @for name in script_names() {
+                    link rel="modulepreload" href={ "/assets/" (name) };
+                }
                 script type="module" src="/assets/main.js" {}
             }
             body {
