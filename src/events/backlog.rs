@@ -31,7 +31,7 @@ pub enum BacklogEvent {
     NightBegan(NightRules),
     /// Another process has taken the unfinished night up.
     NightResumed(NightRules),
-    /// The night's process is still there, and its time limit running.
+    /// The night's process is still there, and its clock running.
     StillAtWork,
     /// The items that are live may finish, and no others begin.
     WindDownOrdered,

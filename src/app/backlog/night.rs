@@ -30,7 +30,7 @@ const DEFAULT_JOBS: u32 = 2;
 const TICK: Duration = Duration::from_millis(10);
 /// How soon the night sees what other commands have logged.
 const LOOK_INTERVAL: Duration = Duration::from_millis(300);
-/// At most this much of a time limit is forgotten in a crash.
+/// At most this much of a night's time is forgotten in a crash.
 const HEARTBEAT_MS: u64 = 60_000;
 /// A run that is told to stop and is still there after this is stuck.
 const STOP_WITHIN: Duration = Duration::from_secs(8);
@@ -263,9 +263,8 @@ impl Shift<'_> {
         let mut next = NightMove::Wait;
         self.ledger.change(|backlog| {
             next = next_move(backlog, courier)?;
-            let needs_heartbeat = |night: &backlog::Night| {
-                night.rules.max_time_s.is_some() && now().ms_since(night.alive_at) > HEARTBEAT_MS
-            };
+            let needs_heartbeat =
+                |night: &backlog::Night| now().ms_since(night.alive_at) > HEARTBEAT_MS;
             Ok(match &next {
                 NightMove::Start(start) => vec![start.clone()],
                 NightMove::End(end) => vec![BacklogEvent::NightEnded(*end)],
