@@ -36,7 +36,9 @@ impl Config {
         }
         let remotes = fs::read_to_string(self.root.join(".git/config")).unwrap_or_default();
         let dotenvs = self.layers.dotenvs.iter().flat_map(Env::values);
-        for text in self.env.values().chain(dotenvs).chain([&remotes]) {
+        let texts = self.env.values().chain(dotenvs).chain([&remotes]);
+        // Most machines have no such text, and then the pattern is never compiled.
+        for text in texts.filter(|text| text.contains("://") && text.contains('@')) {
             let urls = regex!(r"://[^\s/:@]*:([^\s/]+)@").captures_iter(text);
             values.extend(urls.map(|url| url[1].to_owned()));
         }
