@@ -17,6 +17,8 @@ mod pattern;
 mod projections;
 mod prompts;
 mod protocol;
+#[cfg(test)]
+mod testing;
 mod text;
 mod trace;
 mod tui;

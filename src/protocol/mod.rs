@@ -16,8 +16,6 @@ pub mod orders;
 pub mod reply;
 mod selector;
 pub mod source;
-#[cfg(test)]
-mod testing;
 pub mod tools;
 pub mod workflow;
 

@@ -1,7 +1,6 @@
 //! The backlog's decisions, with simulated runs.
 
 use proptest::prelude::*;
-use proptest::test_runner::RngSeed;
 
 use super::*;
 use crate::events::backlog::*;
@@ -336,7 +335,7 @@ fn the_time_between_a_crash_and_its_resume_does_not_count() {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() })]
+    #![proptest_config(crate::testing::seeded(256))]
 
     #[test]
     fn no_order_of_reports_and_kills_passes_a_limit_or_leaves_work_undone(

@@ -196,7 +196,7 @@ fn isolation() -> impl Strategy<Value = Isolation> {
 }
 
 proptest! {
-    #![proptest_config(seeded(128))]
+    #![proptest_config(crate::testing::seeded(128))]
 
     #[test]
     fn a_run_ends_done_with_all_that_it_accepted_and_all_that_it_was_told(

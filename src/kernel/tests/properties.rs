@@ -198,7 +198,7 @@ fn check_bound(kinds: Vec<u8>, max_turns: u32, seed: u64) {
 }
 
 proptest! {
-    #![proptest_config(seeded(96))]
+    #![proptest_config(crate::testing::seeded(96))]
 
     #[test]
     fn the_scheduler_runs_each_runnable_stage_once(

@@ -154,14 +154,3 @@ pub fn graph(masks: impl Iterator<Item = u16>) -> Vec<Stage> {
 pub fn flow(stages: &[Stage]) -> Job {
     Job::Workflow(workflow(stages).into())
 }
-
-/// The same cases on every machine. `MORE_CASES=20` tries twenty times as many.
-pub fn seeded(cases: u32) -> proptest::test_runner::Config {
-    let more = std::env::var("MORE_CASES").map_or(1, |times| times.parse().unwrap());
-    proptest::test_runner::Config {
-        cases: cases * more,
-        rng_seed: proptest::test_runner::RngSeed::Fixed(7),
-        failure_persistence: None,
-        ..Default::default()
-    }
-}

@@ -197,7 +197,7 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(crate::protocol::testing::seeded())]
+        #![proptest_config(crate::testing::seeded(256))]
 
         #[test]
         fn line_endings_do_not_change_an_edit(

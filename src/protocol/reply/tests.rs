@@ -234,7 +234,7 @@ fn tricky(extra: &'static str) -> impl Strategy<Value = String> {
 }
 
 proptest! {
-    #![proptest_config(crate::protocol::testing::seeded())]
+    #![proptest_config(crate::testing::seeded(256))]
 
     #[test]
     fn line_endings_and_a_bom_change_nothing(

@@ -92,7 +92,7 @@ fn the_longest_chain_needs_no_deep_stack() {
 }
 
 proptest! {
-    #![proptest_config(crate::protocol::testing::seeded())]
+    #![proptest_config(crate::testing::seeded(256))]
 
     #[test]
     fn a_graph_passes_exactly_if_every_stage_can_run(

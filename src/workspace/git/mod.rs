@@ -21,6 +21,7 @@ mod revert;
 mod stamp;
 mod status;
 pub mod survey;
+mod tree_changes;
 mod worktree;
 
 pub use self::commit::STAND_IN_AUTHOR;

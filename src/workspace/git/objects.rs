@@ -5,7 +5,7 @@ use std::path::Path;
 
 use anyhow::Result;
 use git2::build::TreeUpdateBuilder;
-use git2::{AttrValue, DiffOptions, ObjectType, Oid, Patch, Tree};
+use git2::{AttrValue, ObjectType, Oid, Patch, Tree};
 
 use super::generated;
 use super::repo::Repo;
@@ -105,18 +105,6 @@ impl Repo {
             }
         }
         Ok(patches)
-    }
-
-    pub(super) fn paths_between(&self, old: Option<&Tree>, new: &Tree) -> Result<Vec<RelPath>> {
-        let mut options = DiffOptions::new();
-        options.include_typechange(true);
-        let diff = self
-            .git
-            .diff_tree_to_tree(old, Some(new), Some(&mut options))?;
-        let paths = diff
-            .deltas()
-            .filter_map(|delta| delta.new_file().path()?.to_str());
-        Ok(paths.map(RelPath::new).collect())
     }
 
     pub(super) fn changes_between(&self, old: Option<&Tree>, new: &Tree) -> Result<Vec<Change>> {
