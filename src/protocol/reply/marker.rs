@@ -24,7 +24,7 @@ impl<'a> Marker<'a> {
             r"^[ \t]*",
             r"((?:[-*+•] +|[0-9]+[.)] +|#{1,6} +)*)", // bullets
             r"([*_`]*)",                              // opening emphasis
-            r"([A-Za-z]+(?:(?:\\?_|[ -])[A-Za-z]+)?)", // one word or two
+            r"([A-Za-z]+(?:(?:\\?_|[ -])[A-Za-z]+){0,2})", // up to three words
             r"([*_`]*)",                              // closing emphasis
             r"[ \t]*",
         ));

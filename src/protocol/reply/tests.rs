@@ -167,6 +167,21 @@ fn proposals_posts_and_signals() {
 }
 
 #[test]
+fn each_line_of_an_experiment_is_read_however_it_is_spelt() {
+    for (name, signal) in [
+        ("QUESTION", Signal::Question),
+        ("Hypothesis", Signal::Hypothesis),
+        ("- FINDING", Signal::Finding),
+        ("Next question", Signal::NextQuestion),
+        ("ANSWER_SO_FAR", Signal::AnswerSoFar),
+        ("**Answer so far**", Signal::AnswerSoFar),
+    ] {
+        let expected = Block::Signal(signal, "the cache".into());
+        assert_eq!(blocks(&format!("{name}: the cache")), [expected]);
+    }
+}
+
+#[test]
 fn a_fault_says_what_to_fix() {
     for (text, finish, expected) in [
         (
