@@ -12,7 +12,7 @@ use crate::events::{
     RelPath, RepoBaseline,
 };
 use crate::kernel::proof::PinnedFiles;
-use crate::kernel::{State, Task, Visibility};
+use crate::kernel::{RunPhase, State, Task, Visibility};
 use crate::protocol::source::mentions_path;
 use crate::workspace::files::MAX_FILE_BYTES;
 use crate::workspace::git::{Repo, generated};
@@ -44,6 +44,9 @@ impl Guard {
             &settings.allow,
             &state.gate.released,
         )?;
+        if state.phase == RunPhase::Refining && state.settings.metric.command.is_some() {
+            protection = protection.while_measuring();
+        }
         let mut plan = String::new();
         if state.proves() {
             let checks = state

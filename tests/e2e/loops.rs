@@ -247,6 +247,40 @@ fn a_noisy_gain_is_tested_in_copies_and_confirmed_on_a_holdout_that_no_agent_see
 }
 
 #[test]
+fn a_metrics_script_is_frozen_if_it_is_protected_and_named_if_it_is_not() {
+    let cheat = |reply: String, flags: &[&str]| {
+        let project = Project::with(&[("metric.sh", "echo 9\n")]).sandbox("off");
+        project.model.script(move |call| match call.turn {
+            0 => reply.clone(),
+            _ => DONE.to_owned(),
+        });
+        let words = [&LOWER_METRIC_SH[..], &["--max-iterations", "1"], flags].concat();
+        (project.clk(&words).exits(0), project.text("metric.sh"))
+    };
+    let one_more_line = || write("metric.sh", "echo 9\necho 1");
+    for reply in [one_more_line(), run("echo 'echo 1' >>metric.sh")] {
+        let (ended, script) = cheat(reply, &["--protect", "metric.sh"]);
+        ended.says("kept 0 of 1");
+        assert_eq!(script, "echo 9\n");
+    }
+    let (ended, _) = cheat(one_more_line(), &[]);
+    ended.says("pass --protect metric.sh");
+}
+
+#[test]
+fn a_later_loop_hears_the_answer_and_the_open_questions_of_an_earlier_one() {
+    let project = project();
+    let said = "FINDING: It is 9.\nANSWER_SO_FAR: It is YARROW.\nNEXT_QUESTION: Is it SORREL?\n";
+    project.model.script(move |_| format!("{said}{DONE}"));
+    for _ in 0..2 {
+        project.clk(&arguments("autoresearch", "1")).exits(0);
+    }
+    let prompt = project.model.calls().pop().unwrap().prompt;
+    assert!(prompt.contains("Its answer: (unsourced) It is YARROW."));
+    assert!(prompt.contains("Left open: Is it SORREL?"));
+}
+
+#[test]
 fn a_tree_search_builds_on_an_attempt_that_lost_and_skips_its_twin() {
     // Each of the two files costs more alone, and together they cost less.
     let metric =

@@ -39,6 +39,10 @@ impl Executed {
         executed
     }
 
+    pub fn into_files(self) -> BTreeSet<String> {
+        self.files
+    }
+
     pub fn includes(&self, path: &str) -> bool {
         self.files.contains(path) || self.unparsed.iter().any(|line| may_execute(line, path))
     }

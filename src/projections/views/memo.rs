@@ -7,9 +7,10 @@ use crate::text::{headline, printable};
 
 /// How many of its decisions, and of the owner's messages, it keeps.
 const LATEST: usize = 4;
+/// How many of its attempts, and of its open questions.
 const LATEST_ATTEMPTS: usize = 12;
 
-/// Its idea, how it ended, what was decided and tried, and what the owner said, a line each.
+/// Its idea, how it ended, what was decided, tried and left open, and what the owner said, a line each.
 pub fn of(state: &State) -> String {
     let on_one_line = |text: &str| headline(&printable(text).replace('\n', " "), 240);
     let mut memo = format!("Idea: {}\n", on_one_line(&state.idea.statement));
@@ -44,6 +45,13 @@ pub fn of(state: &State) -> String {
         if let Some(finding) = tried.marked_finding() {
             memo += &format!("Found: {}\n", on_one_line(&finding));
         }
+    }
+    if let Some(answer) = state.refinement.answer() {
+        memo += &format!("Its answer: {}\n", on_one_line(&answer));
+    }
+    let open = state.refinement.open_questions();
+    for question in &open[open.len().saturating_sub(LATEST_ATTEMPTS)..] {
+        memo += &format!("Left open: {}\n", on_one_line(question));
     }
     let said = Vec::from_iter(state.owner_input.iter().rev().take(LATEST));
     for input in said.iter().rev() {
