@@ -440,6 +440,30 @@ fn the_owner_withdraws_adds_and_checks_after_a_failed_end() {
 }
 
 #[test]
+fn a_wish_to_take_a_change_back_is_checked_although_the_base_meets_it() {
+    let sent_back = |rework: &str| {
+        let specify = check("R1", "add") + &check("R2", "sort");
+        let replies = [
+            ("specify", &*specify),
+            ("build", &(app("add") + &write("manual", "cut"))),
+            ("specify-2", "CHECK: R3 is_whole"),
+            ("rework-2", rework),
+        ];
+        team(TWO, &replies)
+            .file("manual", "whole\n")
+            .program("is_whole", |files| {
+                (i32::from(files["manual"] != "whole\n"), String::new())
+            })
+            .ends(Status::Failed)
+            .told("WITHDRAW: R2\nREQUIREMENT: Leave the manual as it was")
+    };
+    let obeyed = sent_back(&write("manual", "whole")).ends(Status::Done);
+    assert_eq!(obeyed.statuses(), "proven judged");
+    let ignored = sent_back(&app("add more")).ends(Status::Failed);
+    assert_eq!(ignored.statuses(), "proven unmet");
+}
+
+#[test]
 fn a_test_of_a_withdrawn_requirement_does_not_vouch_for_the_one_that_is_left() {
     let built = app("add") + &write("tests/add", "app add");
     let sim = team(TWO, &[("build", &built)]).ends(Status::Unverified);

@@ -2,10 +2,11 @@
 //! with no trace of the turns, the failed tries and the mending that it took.
 
 use std::collections::BTreeMap;
+use std::mem;
 
 use crate::events::{
     CallOutcome, CommitId, Envelope, Event, Outcome, Purpose, RequirementSource, ReworkCause,
-    Status, TaskId, Time,
+    Status, TaskId, Text, Time,
 };
 use crate::kernel::State;
 use crate::projections::tracker::{TaskRecord, TaskTracker};
@@ -27,6 +28,8 @@ pub struct Changelog {
     tracker: TaskTracker,
     /// The latest message that each live task's agent has given.
     given: BTreeMap<TaskId, CommitMessage>,
+    /// The requirements that the owner has added since the latest piece.
+    wishes: Vec<Text>,
     /// qa's, for the whole change.
     summary: Option<CommitMessage>,
     /// How many pieces there were when that was written.
@@ -44,6 +47,7 @@ impl Changelog {
             asked: asked.to_owned(),
             tracker: TaskTracker::default(),
             given: BTreeMap::new(),
+            wishes: Vec::new(),
             summary: None,
             summarised: 0,
             pieces: Vec::new(),
@@ -63,6 +67,9 @@ impl Changelog {
                     CommitMessage::given_in(&reply.prose).map(|message| (id.task.clone(), message)),
                 );
             }
+            Event::RequirementAdded(added) if added.source == RequirementSource::Owner => {
+                self.wishes.push(added.text.clone());
+            }
             Event::TaskEnded { task, ending } => {
                 let given = self.given.remove(task);
                 let Some(record) = record.filter(|_| ending.is_accepted()) else {
@@ -75,8 +82,8 @@ impl Changelog {
                     if !is_mending || self.pieces.is_empty() {
                         self.has_agents_words = given.is_some();
                     }
-                    let message =
-                        given.unwrap_or_else(|| CommitMessage::from_task(&words_of(record, state)));
+                    let words = words_of(record, &mem::take(&mut self.wishes), state);
+                    let message = given.unwrap_or_else(|| CommitMessage::from_task(&words));
                     self.add(message, is_mending, state);
                 }
             }
@@ -144,7 +151,7 @@ fn is_mending(record: &TaskRecord, state: &State) -> bool {
 }
 
 /// What the task was for, if its agent gave no message.
-fn words_of(record: &TaskRecord, state: &State) -> String {
+fn words_of(record: &TaskRecord, wishes: &[Text], state: &State) -> String {
     let mut experiments = state.refinement.experiments.iter();
     if let Some(experiment) = experiments.rfind(|experiment| experiment.task == *record.id()) {
         return experiment.hypothesis.to_string();
@@ -153,10 +160,8 @@ fn words_of(record: &TaskRecord, state: &State) -> String {
         .stages
         .get(&record.id().stage)
         .is_some_and(|stage| stage.rework.is_some());
-    match state.proof.requirements.last().filter(|_| is_rework) {
-        Some(latest) if latest.spec.source == RequirementSource::Owner => {
-            latest.spec.text.to_string()
-        }
+    match wishes {
+        [only] if is_rework => only.to_string(),
         _ if is_rework => format!(
             "Revise {}",
             list(record.files.iter().map(|path| path.file_name()))

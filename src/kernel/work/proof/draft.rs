@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 use std::ops::ControlFlow::Continue;
 
 use crate::events::{
-    Check, CheckAuthor, CommandKind, Digest, RelPath, RequirementId, Signal, Specification, Text,
-    TrialTree,
+    Check, CheckAuthor, CommandKind, Digest, RelPath, RequirementId, RequirementSource, Signal,
+    Specification, Text, TrialTree,
 };
 use crate::kernel::proof::{self, Pending, PinnedFiles, Trial};
 use crate::kernel::run::State;
@@ -135,6 +135,10 @@ impl Draft {
             let trial = Trial::new(CommandKind::Validation, &check.command, tree.clone());
             if state.proof.trials.first_run(&trial)?.failed() {
                 specification.checks.push((id.clone(), check.clone()));
+            } else if asks_for_the_base_again(state, task, id, &trial)? {
+                specification.checks.push((id.clone(), check.clone()));
+                let why = "it takes a change back, so its check passes on the base too";
+                specification.judged.push((id.clone(), why.into()));
             } else {
                 let command = &check.command;
                 let refusal = format!(
@@ -149,6 +153,26 @@ impl Draft {
         }
         Continue(specification)
     }
+}
+
+/// Whether the owner wants some of the work taken back: the check passes on the base, and fails on
+/// the work so far. Such a check must pass in the end, but is no proof.
+fn asks_for_the_base_again(
+    state: &State,
+    task: &Task,
+    id: &RequirementId,
+    on_base: &Trial,
+) -> Pending<bool> {
+    let known = state.proof.requirement(id);
+    let is_new_wish = known
+        .is_some_and(|known| known.spec.source == RequirementSource::Owner && !known.is_specified);
+    if !is_new_wish || state.is_untouched() {
+        return Continue(false);
+    }
+    let mut on_work = on_base.clone();
+    on_work.tree.commit = task.start.head.clone();
+    on_work.tree.identity ^= Digest::of(&*task.start.head);
+    Continue(state.proof.trials.first_run(&on_work)?.failed())
 }
 
 fn files_with_drafts(state: &State, task: &Task) -> PinnedFiles {

@@ -83,7 +83,7 @@ impl Work for Specify {
             ControlFlow::Break(trial) => return Judgment::Try(trial),
             ControlFlow::Continue(specification) => specification,
         };
-        specification.judged = draft.judged.into_iter().collect();
+        specification.judged.extend(draft.judged);
         let mut missing = wanted(state, task);
         missing.retain(|id| !covers(&specification, id));
         let is_whole = missing.is_empty() && draft.faults.is_empty();
