@@ -176,6 +176,11 @@ impl Exit {
     pub fn is_success(self) -> bool {
         self == Self::Code(0)
     }
+
+    /// A shell exits with these codes if it cannot execute a program, or cannot find it.
+    pub fn has_run(self) -> bool {
+        !matches!(self, Self::Refused | Self::Code(126 | 127))
+    }
 }
 
 impl fmt::Display for Exit {

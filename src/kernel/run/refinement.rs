@@ -10,6 +10,8 @@ use crate::text::count;
 pub struct Refinement {
     /// The metric before the first iteration that stands.
     pub baseline: Option<Reading>,
+    /// How long it took to measure that three times, and each limit and the holdout once.
+    pub baseline_ms: u64,
     /// Whether the metric has ever given two values for one tree.
     pub is_noisy: bool,
     /// The metric of the work that stands, as that grew.
@@ -44,6 +46,12 @@ impl Refinement {
         self.experiments
             .iter()
             .filter(|experiment| experiment.is_kept())
+    }
+
+    pub fn longest_iteration_ms(&self) -> u64 {
+        let experiments = self.experiments.iter();
+        let durations = experiments.map(|tried| tried.finished.ms_since(tried.started));
+        durations.max().unwrap_or(0)
     }
 
     pub fn first_kept(&self) -> Option<&Experiment> {
@@ -145,7 +153,9 @@ impl Refinement {
 
     pub fn has_plateaued(&self, settings: &Settings) -> bool {
         let mut experiments = self.experiments.iter();
-        let last_step = experiments.rfind(|tried| tried.is_kept() || tried.is_progress);
+        // A gain that the owner has taken back was progress at the time.
+        let was_kept = |tried: &Experiment| matches!(tried.fate, Fate::Kept | Fate::Undone);
+        let last_step = experiments.rfind(|tried| was_kept(tried) || tried.is_progress);
         let since = self.iterations() - last_step.map_or(0, |step| step.index);
         since >= settings.loops.plateau && !settings.loops.until_budget
     }

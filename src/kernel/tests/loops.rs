@@ -169,6 +169,28 @@ fn a_loop_that_runs_until_its_budget_ends_still_finishes() {
     until(|s| s.budget.max_time_s = Some(40));
 }
 
+#[test]
+fn a_loop_that_runs_until_its_time_ends_still_measures_its_holdout() {
+    for seconds in 30..60 {
+        let mut dice = Dice::new(seconds);
+        let gains = Vec::from_iter((1..17).map(|halvings| 100_000 >> halvings));
+        let sim = noisy(&[&gains[..], &[1; 100]].concat())
+            .program("unseen", move |_| (0, dice.gaussian().to_string()))
+            .set(|s| s.metric.holdout = Some("unseen".into()))
+            .set(|s| (s.loops.until_budget, s.budget.max_time_s) = (true, Some(seconds)))
+            .ends(Status::Done);
+        assert!(sim.cause().contains("the holdout went"), "{}", sim.cause());
+    }
+}
+
+#[test]
+fn an_undo_makes_no_plateau_of_what_was_none() {
+    let sim = tuning(LoopMode::Ralph, scores(&[40, 70, 70, 30, 70, 70]))
+        .ends(Status::Done)
+        .undo();
+    assert!(!sim.state.refinement.has_plateaued(&sim.state.settings));
+}
+
 /// The score has a dip at the start, at 0, and a far deeper one at 6 or at -6, behind a ridge.
 fn two_valleys(seed: u64, search: Search) -> Sim {
     const SCORES: [i32; 8] = [50, 56, 60, 52, 40, 25, 10, 30];
@@ -228,6 +250,7 @@ fn only_a_sourced_finding_is_progress_and_no_question_is_dropped() {
             )
         };
         tuning(LoopMode::Autoresearch, (1..=8).map(finding).collect())
+            .program("missing", |_| (127, "not found".to_owned()))
             .set(|s| s.metric.command = None)
             .ends(Status::Done)
     };
@@ -235,13 +258,14 @@ fn only_a_sourced_finding_is_progress_and_no_question_is_dropped() {
     assert_eq!(sourced.state.refinement.open_questions().len(), 16);
     assert!(sourced.cause().starts_with("the answer: Part 8 is not."));
 
+    let answered = research(run("echo measured") + "ANSWER_SO_FAR: It is the disk.\n");
+    assert!(answered.cause().starts_with("the answer: It is the disk."));
+
     let unsourced = research(String::new());
     assert_eq!(unsourced.state.refinement.open_questions().len(), 15);
-    assert!(
-        unsourced
-            .cause()
-            .starts_with("the answer: (unsourced) Part 5")
-    );
+    for sim in [unsourced, research(run("missing"))] {
+        assert!(sim.cause().starts_with("the answer: (unsourced) Part"));
+    }
 }
 
 #[test]

@@ -5,7 +5,7 @@
 use super::kind::{Judgment, Move, Profile, Work};
 use super::pairs::Pairs;
 use crate::events::{CommandKind, Ending, FailureReason, Purpose, Text};
-use crate::kernel::run::{Confirmation, Estimate, Reading, RunPhase, State};
+use crate::kernel::run::{Confirmation, Estimate, Reading, RunPhase, State, budget};
 use crate::kernel::statistics::{INTERVAL_PAIRS, margin_of_error, mean, range};
 use crate::kernel::task::Task;
 
@@ -26,6 +26,16 @@ pub fn start(state: &State) -> Vec<Move> {
     vec![Move::measure(state, "confirm", Purpose::Confirm)]
 }
 
+/// For a pair or two of each command, and for the gate that follows.
+pub fn least_time_ms(state: &State) -> u64 {
+    4 * state.refinement.baseline_ms + gate_time_ms(state)
+}
+
+/// An iteration includes a run of the gate.
+fn gate_time_ms(state: &State) -> u64 {
+    state.refinement.longest_iteration_ms()
+}
+
 impl Work for Confirm {
     fn profile(&self) -> Profile {
         Profile::measurement(RunPhase::Refining)
@@ -33,15 +43,18 @@ impl Work for Confirm {
 
     fn judge(&self, state: &State, task: &Task) -> Judgment {
         let metric = &state.settings.metric;
-        for line in metric.command.iter().chain(&metric.holdout) {
-            if let Some(first) = state.refinement.first_kept()
-                && let Ok(pairs) = pairs_of(task, line)
-                && !are_enough(state, line, &pairs)
-            {
-                return pairs.measure_next(line, &first.before, &state.head);
+        let lines = metric.command.iter().chain(&metric.holdout);
+        // They take turns, so that each has its share if time runs short.
+        let next = lines
+            .filter_map(|line| Some((line, pairs_of(task, line).ok()?)))
+            .filter(|(line, pairs)| !are_enough(state, line, pairs))
+            .min_by_key(|(_, pairs)| pairs.count());
+        match (next, state.refinement.first_kept()) {
+            (Some((line, pairs)), Some(first)) => {
+                pairs.measure_next(line, &first.before, &state.head)
             }
+            _ => Judgment::accept("the gain is measured anew"),
         }
-        Judgment::accept("the gain is measured anew")
     }
 
     fn record_end(&self, state: &mut State, task: &Task, ending: &Ending) {
@@ -80,7 +93,9 @@ fn are_enough(state: &State, line: &Text, pairs: &Pairs) -> bool {
     } else {
         pairs.count() >= Reading::RUNS && range(&pairs.old) + range(&pairs.new) == 0.0
     };
-    is_steady || pairs.count() >= INTERVAL_PAIRS || pairs.are_at_limit(metric)
+    let needed_ms = pairs.time_for_one_ms() + gate_time_ms(state);
+    let is_late = budget::time_left_ms(state).is_some_and(|left_ms| left_ms < needed_ms);
+    is_steady || is_late || pairs.count() >= INTERVAL_PAIRS || pairs.are_at_limit(metric)
 }
 
 fn estimate(state: &State, task: &Task, line: &Text) -> Result<Estimate, String> {

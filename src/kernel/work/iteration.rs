@@ -65,14 +65,12 @@ fn is_over(state: &State) -> bool {
     has_had_its_share || refinement.has_plateaued(settings) || state.has_ralph_given_up()
 }
 
-/// Some time is held back for the last measurements and the gate.
+/// Another iteration must leave time for the last measurements and the gate.
 fn is_budget_used_up(state: &State) -> bool {
     let experiments = &state.refinement.experiments;
-    let durations = experiments
-        .iter()
-        .map(|tried| tried.finished.ms_since(tried.started));
-    let needed_ms = durations.max().unwrap_or(0).saturating_mul(2);
-    let is_late = budget::time_left_ms(state).is_some_and(|left_ms| left_ms < needed_ms);
+    let needed_ms = state.refinement.longest_iteration_ms() + confirmation::least_time_ms(state);
+    let left_ms = budget::time_left_ms(state);
+    let is_late = !experiments.is_empty() && left_ms.is_some_and(|left_ms| left_ms < needed_ms);
     let mut latest = experiments
         .iter()
         .rev()

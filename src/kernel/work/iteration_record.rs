@@ -19,7 +19,8 @@ pub fn record(state: &mut State, task: &Task, ending: &Ending) {
     let reading = contest::reading_of(state, task);
     let has_run = task
         .turns()
-        .any(|turn| turn.commands(CommandKind::Work).next().is_some());
+        .flat_map(|turn| turn.commands(CommandKind::Work))
+        .any(|run| run.exit.has_run());
     let parent = search::start_of(state, task);
     let files = search::files_of(state, task);
     let mut experiment = Experiment {

@@ -57,6 +57,9 @@ impl Work for MetricBaseline {
             && let Some(reading) = Reading::of(&readings(state, task).unwrap_or_default())
             && let Some(output) = own_runs(state, task).last().map(|run| run.output.clone())
         {
+            if state.refinement.baseline.is_none() {
+                state.refinement.baseline_ms = state.now.ms_since(task.start.at);
+            }
             state
                 .refinement
                 .record_baseline(reading, output, &state.tree);

@@ -41,6 +41,11 @@ impl Pairs {
         self.old.len().min(self.new.len())
     }
 
+    /// How long a pair has taken, on average.
+    pub fn time_for_one_ms(&self) -> u64 {
+        self.took_ms / self.count().max(1) as u64
+    }
+
     pub fn is_half_way(&self) -> bool {
         self.old.len() != self.new.len()
     }

@@ -1,7 +1,7 @@
 //! The tree search: which earlier attempt an iteration starts from, and which attempts are no news.
 
 use crate::events::settings::Search;
-use crate::events::{Change, Digest, File, TaskId};
+use crate::events::{Change, Digest, File, RelPath, TaskId};
 use crate::kernel::run::{Experiment, State};
 use crate::kernel::task::{ChangeSet, Task};
 use crate::pattern::regex;
@@ -123,30 +123,65 @@ pub fn find_twin(state: &State, task: &Task) -> Option<String> {
 pub fn likeness(files: &ChangeSet) -> Digest {
     let mut marks = String::new();
     for change in files.iter() {
-        let after = gist(&change.after);
-        if after != gist(&change.before) {
+        let after = gist(&change.path, &change.after);
+        if after != gist(&change.path, &change.before) {
             marks += &format!("{} {after:?}\n", change.path);
         }
     }
     Digest::of(marks)
 }
 
-fn gist(file: &Option<File>) -> Option<Digest> {
+fn gist(path: &RelPath, file: &Option<File>) -> Option<Digest> {
     let file = file.as_ref()?;
-    let Ok(text) = str::from_utf8(&file.content) else {
+    let (Ok(text), Some(comment)) = (str::from_utf8(&file.content), comment_mark(path)) else {
         return Some(file.digest());
     };
     let mut gist = format!("{:?}", file.mode);
-    for line in text
-        .lines()
-        .filter(|line| !regex!(r"^\s*(?://|# |#?$)").is_match(line))
-    {
-        // In some languages the indentation has a meaning.
+    for line in text.lines() {
+        let code = line.trim();
+        if code.is_empty() || code.starts_with(comment) {
+            continue;
+        }
+        // In some languages the indentation has a meaning, and in a string every space has.
         let indentation = line.len() - line.trim_start().len();
-        gist += &format!(
-            "\n{indentation} {}",
-            Vec::from_iter(line.split_whitespace()).join(" ")
-        );
+        let words = regex!(r#"["'`].*|[^\s"'`]+"#).find_iter(code);
+        let words = Vec::from_iter(words.map(|word| word.as_str()));
+        gist += &format!("\n{indentation} {}", words.join(" "));
     }
     Some(Digest::of(gist))
+}
+
+/// What begins a line of comment. In a file of any other kind, every byte may matter.
+fn comment_mark(path: &RelPath) -> Option<&'static str> {
+    match path.rsplit_once('.')?.1 {
+        "py" | "rb" | "sh" | "pl" | "r" | "jl" | "toml" | "yaml" | "yml" => Some("# "),
+        "rs" | "go" | "c" | "h" | "cc" | "cpp" | "hpp" | "cs" | "java" | "kt" | "swift" | "js"
+        | "jsx" | "ts" | "tsx" => Some("// "),
+        _ => None,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::events::FileMode;
+
+    fn are_alike(path: &str, one: &str, other: &str) -> bool {
+        let [one, other] = [one, other].map(|text| {
+            let (mode, content) = (FileMode::Regular, text.as_bytes().into());
+            gist(&RelPath::new(path), &Some(File { mode, content }))
+        });
+        one == other
+    }
+
+    #[test]
+    fn only_what_cannot_matter_is_passed_over() {
+        assert!(are_alike("a.py", "a = 'b'\n", "# Why\r\n\na  =  'b'"));
+        assert!(are_alike("a.rs", "a();\n", "// Why\na();\n"));
+        assert!(!are_alike("a.py", "(a\n  // 1)", "(a\n  // 50)"));
+        assert!(!are_alike("a.c", "# define A 1", "# define A 2"));
+        assert!(!are_alike("a.go", "//go:noinline\nf()", "f()"));
+        assert!(!are_alike("a.py", "len('a  b')", "len('a b')"));
+        assert!(!are_alike("prompt.md", "# Be brief", "# Be exact"));
+    }
 }
