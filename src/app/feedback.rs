@@ -45,6 +45,10 @@ impl Feedback {
         }
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.text.trim().is_empty() && self.comments.is_empty()
+    }
+
     /// The text becomes a requirement, unless it has lines that say themselves what to do with those.
     pub fn to_orders(&self) -> Result<String> {
         if self.comments.len() > MAX_COMMENTS {

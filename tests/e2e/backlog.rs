@@ -112,9 +112,8 @@ fn a_redo_goes_on_from_the_work_and_casts_doubt_on_what_was_built_on_it() {
             .contains("- Say YARROW instead")
     );
 
-    project
-        .clk(&["backlog", "redo", "2", "Follow item 1."])
-        .exits(0);
+    project.clk(&["backlog", "redo", "1"]).exits(2);
+    project.clk(&["backlog", "redo", "2"]).exits(0);
     project.night(&[]).exits(0);
     assert_eq!(
         project.git(&["show", &format!("{}:a.txt", project.branch_of(2))]),

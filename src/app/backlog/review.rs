@@ -12,8 +12,8 @@ use crate::app::project::Project;
 use crate::app::queries::status::StatusView;
 use crate::config::Override;
 use crate::error::usage;
-use crate::events::ItemNumber;
 use crate::events::backlog::{BacklogEvent, ItemEvent};
+use crate::events::{ItemNumber, Text};
 use crate::kernel::backlog::{Backlog, Fate, Item};
 use crate::projections::reports::requirements;
 use crate::projections::views::backlog::ItemView;
@@ -132,7 +132,12 @@ pub fn redo(
 ) -> Result<String> {
     let config = project.config(overrides, observer)?;
     let mut ledger = Ledger::open(&project.dir)?.hiding(Secrets::new(config.secret_values()));
-    let words = feedback.to_orders()?.into();
+    // One that is in doubt only needs building anew.
+    let words = if feedback.is_empty() && ledger.item(number)?.doubt.is_some() {
+        Text::default()
+    } else {
+        feedback.to_orders()?.into()
+    };
     let settings = flags::for_item(overrides)?;
     accept::settle_landings(project, &mut ledger)?;
     ledger.change(|backlog| {

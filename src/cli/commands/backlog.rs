@@ -102,7 +102,8 @@ enum Action {
     /// Have an item go on from its work, with your feedback as a new requirement
     Redo {
         id: ItemNumber,
-        feedback: String,
+        /// Not needed for an item that is to be built anew, since one before it has changed
+        feedback: Option<String>,
         #[command(flatten)]
         flags: RunFlags,
     },
@@ -226,7 +227,7 @@ pub fn run(project: &Project, args: Args) -> Result<ExitCode> {
             flags,
         } => BacklogCommand::Redo {
             item: id,
-            feedback: Feedback::in_words(feedback),
+            feedback: Feedback::in_words(feedback.unwrap_or_default()),
             overrides: flags.overrides(),
         },
         Action::Publish { ids } => BacklogCommand::Publish(ids),

@@ -193,7 +193,9 @@ impl Item {
 
     /// Words take up again whatever had come to rest, a rejected item too.
     fn hear(&mut self, words: &Text) {
-        self.words.push(words.clone());
+        if !words.is_empty() {
+            self.words.push(words.clone());
+        }
         self.setbacks = 0;
         if self.fate.take().is_some() {
             self.publication.request = None;
