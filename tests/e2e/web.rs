@@ -232,9 +232,9 @@ fn the_diff_has_what_would_land_and_a_receipts_file_has_no_pictures() {
         ])
     });
     let expected = json!([
-        ["owners.txt", null, false, false, "mine"],
         ["raw.bin", null, true, false, null],
         ["renamed.txt", "old.txt", false, false, null],
+        ["owners.txt", null, false, false, "mine"],
         ["made.txt", null, false, true, "x"],
     ]);
     assert_eq!(Value::from_iter(files), expected);

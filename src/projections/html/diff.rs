@@ -84,8 +84,12 @@ fn untested_list(diff: &DiffView) -> Markup {
                 a href={ "#" (line_id(place, stretch.start)) } { (visible(&file.diff.path)) ":" (number) }
             });
         }
+        if file.untested_unmarked > 0 {
+            links.push(html! { a href={ "#file-" (place) } { (visible(&file.diff.path)) } });
+        }
     }
-    let all = links.len() + diff.untested_elsewhere;
+    let marked: usize = diff.files.iter().map(|file| file.untested.len()).sum();
+    let all = marked + diff.untested_elsewhere;
     html! {
         @if all > 0 {
             div.callout.warn {
@@ -93,7 +97,7 @@ fn untested_list(diff: &DiffView) -> Markup {
                     b { (count(all, "untested change")) ", to read first. " }
                     "Each can be taken back with no check or test noticing."
                     @if diff.untested_elsewhere > 0 {
-                        " That counts " (diff.untested_elsewhere) " with no line to mark, such as code that only moved with its file."
+                        " That counts " (diff.untested_elsewhere) " with no line to mark, as in a binary file or in code that only moved."
                     }
                 }
                 p.places { @for link in links { (link) } }
@@ -126,8 +130,8 @@ fn heading(file: &MarkedFile) -> Markup {
             }
             @if let Some(change) = change_of_line_endings(diff) { (pill(Colour::Warn, change)) }
             @if diff.is_generated { (pill(Colour::Idle, "generated")) }
-            @if !file.untested.is_empty() {
-                (pill(Colour::Warn, &format!("{} untested", file.untested.len())))
+            @if file.untested_count() > 0 {
+                (pill(Colour::Warn, &format!("{} untested", file.untested_count())))
             }
             (line_counts(diff.added, diff.removed))
         }

@@ -13,7 +13,7 @@ use crate::workspace::git::diff::{DiffLine, FileDiff, LineKind};
 #[derive(Default, Serialize, JsonSchema)]
 pub struct DiffView {
     pub files: Vec<MarkedFile>,
-    /// How many untested changes have no lines here, such as code that only moved with its file.
+    /// How many untested changes have no lines here, as in a binary file or in code that only moved.
     pub untested_elsewhere: usize,
 }
 
@@ -24,17 +24,25 @@ pub struct MarkedFile {
     pub diff: FileDiff,
     /// The stretches of `lines` that can be taken back with no check or test noticing.
     pub untested: Vec<Range<usize>>,
+    /// How many more such changes it has that no line shows, as in a binary file.
+    pub untested_unmarked: usize,
 }
 
 impl DiffView {
     pub fn new(files: Vec<FileDiff>, untested: &[Hunk]) -> Self {
         let mut files = Vec::from_iter(files.into_iter().map(|diff| {
             let own = untested.iter().filter(|hunk| hunk.path == diff.path);
-            let mut untested = Vec::from_iter(own.filter_map(|hunk| stretch_of(hunk, &diff.lines)));
+            let own = Vec::from_iter(own);
+            let stretches = own.iter().filter_map(|hunk| stretch_of(hunk, &diff.lines));
+            let mut untested = Vec::from_iter(stretches);
             untested.sort_by_key(|stretch| stretch.start);
-            MarkedFile { diff, untested }
+            MarkedFile {
+                untested_unmarked: own.len() - untested.len(),
+                diff,
+                untested,
+            }
         }));
-        files.sort_by_key(|file| (file.diff.is_generated, file.untested.is_empty()));
+        files.sort_by_key(|file| (file.diff.is_generated, file.untested_count() == 0));
         let marked: usize = files.iter().map(|file| file.untested.len()).sum();
         Self {
             files,
@@ -53,6 +61,10 @@ impl DiffView {
 }
 
 impl MarkedFile {
+    pub fn untested_count(&self) -> usize {
+        self.untested.len() + self.untested_unmarked
+    }
+
     pub fn is_untested(&self, line: usize) -> bool {
         self.untested.iter().any(|stretch| stretch.contains(&line))
     }
