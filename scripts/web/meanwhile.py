@@ -8,7 +8,7 @@ import sample
 from model import Call
 from playwright.sync_api import expect
 from rig import Rig, until
-from sample import DONE, one_file, plan, write
+from sample import DONE, one_file, plan, run, write
 
 
 def typing_never_becomes_a_shortcut_when_its_field_goes(rig: Rig) -> None:
@@ -124,7 +124,65 @@ def the_graph_and_the_diff_of_a_large_run_follow_its_screens(rig: Rig) -> None:
     expect(page.locator(".code-line .keyword").first).to_have_text("def")
 
 
+def a_spent_budget_keeps_the_dialog_open_until_it_is_raised(rig: Rig) -> None:
+    rig.make_project()
+    rig.add("Write a file")
+    rig.mock.script = lambda call: one_file(call, "a.txt")
+    rig.clk("backlog", "run", "--max-tokens", "100", code=3)
+    rig.clk("run", "Write a file", "--max-tokens", "100", code=3)
+    for path, name, end in [("/", "night", "1 ready for review"), ("/runs/last", "resume", "done")]:
+        page = rig.open(path)
+        expect(page.locator(f"[data-open={name}]").first).to_be_visible()
+        rig.keys("g", "Enter")
+        expect(page.locator(f"#{name} .form-error")).to_contain_text("Give it a higher limit")
+        page.locator(f"#{name}").get_by_label("Most tokens").fill("900000")
+        rig.keys("Enter")
+        expect(page.locator("#heading .pill, .morning h1")).to_have_text(end)
+
+
+def an_item_is_built_on_another_and_anew_once_comments_have_taken_changes_back(rig: Rig) -> None:
+    rig.make_project(sample.FILES | {"logo.bin": "\0old", "keep.txt": "Kept\n"})
+    rig.add("Write a file")
+
+    def script(call: Call) -> str:
+        match call.item, call.stage:
+            case "1", "build":
+                return run(r"printf '\0new' >logo.bin; echo Lost >keep.txt") + write("a.txt", "A") + DONE
+            case "1", "specify-2":
+                return "CHECK: R2 grep -q old logo.bin\nCHECK: R3 grep -q Kept keep.txt\n"
+            case "1", "rework-1":
+                return run(r"printf '\0old' >logo.bin; echo Kept >keep.txt") + DONE
+        return one_file(call, "a.txt" if call.item == "1" else "b.txt")
+
+    rig.mock.script = script
+    page = rig.open()
+    page.get_by_label("What to build or change").fill("Write another")
+    page.get_by_text("Options").click()
+    page.get_by_label("build it on these items").fill("1")
+    rig.look("options")
+    page.get_by_role("button", name="Add to the backlog").click()
+    expect(page.locator("#item-2")).to_be_visible()
+    rig.clk("backlog", "run")
+    expect(page.locator("#item-2")).to_contain_text("Built on item 1")
+
+    rig.open("/items/1")
+    expect(page.locator(".places")).to_contain_text("logo.bin")
+    expect(page.locator("[data-path='logo.bin'] summary")).to_contain_text("1 untested")
+    rig.get("/api/runs/1/redo", {"text": "Keep the logo", "comments": [{"path": "keep.txt", "line": 1, "text": "Keep this"}]})
+    rig.open("/items/2")
+    page.get_by_role("button", name="Send back").click()
+    rig.keys("Control+Enter")
+    expect(rig.toast()).to_contain_text("It is sent back")
+    rig.clk("backlog", "run")
+    rig.clk("verify", "1")
+    rig.clk("backlog", "accept", "1")
+    assert rig.git("log", "-1", "--format=%s") == "Revise keep.txt, logo.bin\n"
+    assert rig.statuses() == "accepted ready"
+
+
 CASES = [
+    a_spent_budget_keeps_the_dialog_open_until_it_is_raised,
+    an_item_is_built_on_another_and_anew_once_comments_have_taken_changes_back,
     the_graph_and_the_diff_of_a_large_run_follow_its_screens,
     typing_never_becomes_a_shortcut_when_its_field_goes,
     comments_and_marks_follow_a_diff_that_changes_under_them,

@@ -156,7 +156,7 @@ def a_review_goes_from_the_evidence_to_accepting_by_keyboard_alone(rig: Rig) -> 
     page.keyboard.type("Keep it short.")
     rig.look("send-back")
     rig.keys("Control+Enter")
-    expect(rig.toast()).to_contain_text("Item 1 goes on")
+    expect(rig.toast()).to_contain_text("It is sent back")
     expect(page.locator("div.comment")).to_have_count(0)
 
     def mending(call: Call) -> str:

@@ -19,7 +19,7 @@ use super::control::Controls;
 use super::error::{CommandError, catching_panics};
 use super::observer::{Notice, Observer};
 use super::project::Project;
-use crate::events::{RunId, Status};
+use crate::events::{Effect, Envelope, RunId, Status};
 use crate::exec::own_binary;
 use crate::kernel::State;
 use crate::workspace::run_worktree::WorktreeRuns;
@@ -220,7 +220,11 @@ pub fn serve_as<R: DeserializeOwned, T: Serialize>(
         if role == Role::Item {
             thread::spawn(die_with_parent);
         }
-        carry_out(&project, serde_json::from_str(&line)?, &mut Parent)
+        carry_out(
+            &project,
+            serde_json::from_str(&line)?,
+            &mut Parent::default(),
+        )
     });
     send(&Report::Ended(Box::new(result)));
     Some(ExitCode::SUCCESS)
@@ -239,7 +243,23 @@ fn send<T: Serialize>(report: &Report<T>) {
 }
 
 /// The child's observer. The parent reads events from the log, so they are not passed on.
-struct Parent;
+#[derive(Default)]
+struct Parent {
+    /// Whether the run's actors have begun, and the parent is yet to hear so.
+    is_starting: bool,
+}
+
+impl Parent {
+    /// A run whose budget is spent ends straight after composing a prompt. Its parent should get
+    /// that end, and not be told that it is under way.
+    fn tell_once_at_work(&mut self, state: &State) {
+        let mut requests = state.open_requests();
+        if self.is_starting && requests.any(|open| open.effect != Effect::Compose) {
+            self.is_starting = false;
+            send::<()>(&Report::UnderWay(Some(state.run.clone())));
+        }
+    }
+}
 
 impl Observer for Parent {
     fn notice(&mut self, notice: Notice) {
@@ -247,7 +267,12 @@ impl Observer for Parent {
     }
 
     fn under_way(&mut self, state: &State, _: Controls) {
-        send::<()>(&Report::UnderWay(Some(state.run.clone())));
+        self.is_starting = true;
+        self.tell_once_at_work(state);
+    }
+
+    fn event(&mut self, _: &Envelope, state: &State) {
+        self.tell_once_at_work(state);
     }
 
     fn night_under_way(&mut self) {

@@ -1,7 +1,5 @@
 //! What anyone on this machine may fetch: the page's empty shell, its script and its styles.
 
-use std::borrow::Cow;
-
 use axum::extract::Path;
 use axum::http::header::CONTENT_TYPE;
 use axum::response::{Html, IntoResponse, Response};
@@ -17,10 +15,6 @@ use crate::projections::html;
 #[folder = "src/web/assets"]
 struct Assets;
 
-pub fn script_names() -> impl Iterator<Item = Cow<'static, str>> {
-    Assets::iter().filter(|name| name.ends_with(".js"))
-}
-
 pub fn routes() -> Routes {
     let mut routes = Routes::new()
         .route(
@@ -30,9 +24,14 @@ pub fn routes() -> Routes {
         .route("/assets/{name}", get(asset))
         .fallback(async || Failure::no_route());
     for path in screens::PAGES {
-        routes = routes.route(path, get(async || Html(shell::render().into_string())));
+        routes = routes.route(path, get(page));
     }
     routes
+}
+
+async fn page() -> Html<String> {
+    let scripts = Assets::iter().filter(|name| name.ends_with(".js"));
+    Html(shell::render(scripts).into_string())
 }
 
 async fn asset(Path(name): Path<String>) -> Result<Response, Failure> {

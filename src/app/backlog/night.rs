@@ -131,7 +131,11 @@ pub fn run(
         BacklogEvent::NightBegan
     };
     shift.ledger.log(begin(rules))?;
-    shift.observer.night_under_way();
+    // Whoever has started it should hear at once that it can do nothing.
+    let first_move = next_move(&shift.ledger.backlog, shift.courier.as_ref())?;
+    if first_move != NightMove::End(NightEnd::BudgetSpent) {
+        shift.observer.night_under_way();
+    }
     shift.tell(&BacklogView::of(&shift.ledger.backlog, true).night);
 
     shift.work()?;

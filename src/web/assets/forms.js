@@ -7,6 +7,8 @@ import { Failure, post } from "./server.js";
 /** @typedef {{ text: string, exit_code: number, warnings: string[], run: string | null }} Outcome */
 
 const SETTING = "settings.";
+/** The exit code of work that a budget or the watchdog has halted. */
+const HALTED = 3;
 const TOAST_MS = 6000;
 
 /**
@@ -59,7 +61,8 @@ function bodyOf(form, given) {
  */
 async function send(form, button) {
   if (form.ariaBusy) return;
-  const { post: route = "", body = "{}", then, quiet, done = "{text}" } = { ...form.dataset, ...button?.dataset };
+  const options = { ...form.dataset, ...button?.dataset };
+  const { post: route = "", body = "{}", then, quiet, done = "{text}", ifHalted } = options;
   const dialog = form.closest("dialog");
   const errorLine = form.querySelector(".form-error");
   form.ariaBusy = "true";
@@ -67,7 +70,9 @@ async function send(form, button) {
   errorLine?.replaceChildren();
   one("#toasts").replaceChildren();
   /** @type {Outcome | Failure} */
-  const result = await post(route, bodyOf(form, body)).catch(Failure.of);
+  const answer = await post(route, bodyOf(form, body)).catch(Failure.of);
+  const isHalted = !(answer instanceof Failure) && answer.exit_code === HALTED;
+  const result = isHalted && ifHalted ? new Failure(200, ifHalted, null) : answer;
   form.ariaBusy = null;
   button?.classList.remove("sending");
   if (result instanceof Failure) {
@@ -83,7 +88,7 @@ async function send(form, button) {
   dialog?.close();
   // The screen comes first, so that the next key finds the buttons of the new state.
   await (then && result.run ? go(then.replace("{run}", result.run)) : load());
-  const text = done.replace("{text}", () => result.text);
+  const text = result.exit_code === 0 ? done.replace("{text}", () => result.text) : result.text;
   if (result.warnings.length > 0) toast(result.warnings.join("\n"), "warn");
   if (quiet === undefined) toast(text, result.exit_code === 0 ? "good" : "bad");
 }

@@ -6,7 +6,7 @@ use serde_json::json;
 use super::forms::{self, Dialog};
 use super::parts;
 use crate::app::monitor::Subject;
-use crate::events::ItemNumber;
+use crate::events::{ItemNumber, Status};
 use crate::projections::html::{clean, prose};
 use crate::projections::views::backlog::ItemView;
 
@@ -30,7 +30,7 @@ fn of_item(item: &ItemView, command: &str, verb: &str, content: Markup) -> Marku
         route: &format!("/api/items/{}/{command}", item.id),
         body: json!({}),
         submit: verb,
-        then: None,
+        ..Dialog::default()
     };
     dialog.with(content)
 }
@@ -73,6 +73,11 @@ fn redo(subject: &Subject) -> Markup {
         body: json!({}),
         submit: "Send back",
         then: forms::TO_NEW_RUN.filter(|_| is_forked),
+        done: subject
+            .item
+            .as_ref()
+            .map(|_| "It is sent back, and goes on when the night is at work."),
+        ..Dialog::default()
     };
     dialog.with(html! {
         p.muted {
@@ -85,6 +90,8 @@ fn redo(subject: &Subject) -> Markup {
 }
 
 fn resume(subject: &Subject) -> Markup {
+    let status = subject.run.as_ref().map(|run| &run.status);
+    let is_spent = status == Some(&Status::BudgetSpent.to_string());
     let dialog = Dialog {
         id: "resume",
         title: "Resume the run",
@@ -92,6 +99,8 @@ fn resume(subject: &Subject) -> Markup {
         body: json!({}),
         submit: "Resume",
         then: forms::TO_NEW_RUN,
+        if_halted: is_spent.then_some("Its budget is still spent. Give it a higher limit."),
+        ..Dialog::default()
     };
     dialog.with(html! {
         @if let Some(run) = &subject.run { p { (prose(&parts::sentence(&run.reason))) } }

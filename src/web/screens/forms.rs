@@ -24,7 +24,21 @@ pub fn opener(dialog: &str, class: &str, label: Markup, shortcut: &str) -> Marku
     }
 }
 
+/// Stops a run. `name` is its own or its item's.
+pub fn stop_button(name: &str, label: Markup) -> Markup {
+    html! {
+        form data-post={ "/api/runs/" (name) "/stop" } data-done=(STOPPED) {
+            button data-key="t" aria-keyshortcuts="t" { (label) }
+        }
+    }
+}
+
+// The API's own texts name the command to run next. Here that is a button.
+pub const STOPPED: &str = "It has stopped, and its work is kept.";
+pub const TOLD: &str = "It leads the agents' next prompts, once they are at work.";
+
 /// A form in a dialog of its own.
+#[derive(Default)]
 pub struct Dialog<'a> {
     pub id: &'a str,
     pub title: &'a str,
@@ -33,6 +47,10 @@ pub struct Dialog<'a> {
     pub body: Value,
     pub submit: &'a str,
     pub then: Option<&'a str>,
+    /// What to say once it has worked, in place of the API's text.
+    pub done: Option<&'a str>,
+    /// If a limit halts the work at once, the dialog stays open and says this.
+    pub if_halted: Option<&'a str>,
 }
 
 /// Where the page goes once a run has begun.
@@ -43,7 +61,8 @@ impl Dialog<'_> {
         let title_id = format!("{}-title", self.id);
         html! {
             dialog id=(self.id) aria-labelledby=(title_id) {
-                form data-post=(self.route) data-body=(self.body.to_string()) data-then=[self.then] {
+                form data-post=(self.route) data-body=(self.body.to_string()) data-then=[self.then]
+                    data-done=[self.done] data-if-halted=[self.if_halted] {
                     h2 id=(title_id) { (self.title) }
                     (content)
                     p.form-error.bad role="alert" data-keep {}
@@ -79,7 +98,7 @@ pub fn text_area(label: &str, example: &str) -> Markup {
 /// Questions, each after whoever asks it, and a field for the answer.
 pub fn questions(name: &str, questions: &[String]) -> Markup {
     html! {
-        form.callout.warn.ask id={ "ask-" (name) } data-post={ "/api/runs/" (name) "/say" } {
+        form.callout.warn.ask id={ "ask-" (name) } data-post={ "/api/runs/" (name) "/say" } data-done=(TOLD) {
             @for question in questions { p.question { (prose(question)) } }
             div.inline {
                 textarea name="text" rows="1" required aria-label="Your answer" placeholder="Your answer" {}

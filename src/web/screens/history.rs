@@ -177,6 +177,7 @@ fn fork(subject: &Subject, reader: &RunReader, at: Seq) -> Markup {
         body: json!({ "at": at }),
         submit: "Fork",
         then: forms::TO_NEW_RUN,
+        ..Dialog::default()
     };
     dialog.with(html! {
         p.muted {

@@ -3,6 +3,7 @@
 use anyhow::Result;
 use maud::{Markup, html};
 
+use super::forms;
 use super::parts::{self, Nothing, gauge};
 use super::subject::{self, Address, Named, Tab};
 use crate::app::monitor::{EventFilter, LiveView, Monitor, RunReader, Subject};
@@ -114,7 +115,7 @@ fn agent(card: &AgentCard) -> Markup {
 
 fn say(subject: &Subject) -> Markup {
     html! {
-        form.panel.composer #say data-post={ "/api/runs/" (subject.name()) "/say" } {
+        form.panel.composer #say data-post={ "/api/runs/" (subject.name()) "/say" } data-done=(forms::TOLD) {
             div.inline {
                 textarea name="text" rows="1" required data-key="i" aria-keyshortcuts="i" aria-label="Tell the agents something"
                     placeholder="Tell the agents something. It leads their next prompts" {}

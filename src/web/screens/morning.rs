@@ -73,7 +73,7 @@ pub fn render(monitor: &Monitor, _: Nothing, _: Nothing) -> Result<Markup> {
         @if is_new { (welcome()) }
         (warnings(&setup))
         @if !morning.items.is_empty() { (night::panel(night, can_start)) }
-        (composer(&setup, is_new))
+        (composer(&setup, is_new, !morning.items.is_empty()))
         @for entries in morning.items.chunk_by(|one, other| Group::of(one) == Group::of(other)) {
             (group(entries, night))
         }
@@ -149,7 +149,7 @@ fn warnings(setup: &Setup) -> Markup {
     }
 }
 
-fn composer(setup: &Setup, is_new: bool) -> Markup {
+fn composer(setup: &Setup, is_new: bool, has_items: bool) -> Markup {
     let has_backlog = setup.can_have_backlog;
     let build_now = json!({ "worktree": has_backlog });
     html! {
@@ -166,6 +166,9 @@ fn composer(setup: &Setup, is_new: bool) -> Markup {
                 summary { "Options" @if let Some(model) = &setup.model { span.muted { " · " (clean(model)) } } }
                 div.fields {
                     (forms::setting("A command that must pass", "gate.command", "the project's tests"))
+                    @if has_items {
+                        label.field { "In the backlog, build it on these items" input name="after" data-numbers pattern="[0-9, ]*" placeholder="none" autocomplete="off"; }
+                    }
                     (forms::budget())
                 }
                 label.choice { input type="checkbox" name="settings.commands.approve"; "Ask me before each command" }
@@ -222,8 +225,7 @@ fn row(entry: &MorningItem, night: Option<&NightView>, moves: Markup) -> Markup 
             div.actions {
                 (moves)
                 @if entry.live.is_some() {
-                    @let label = html! { "Stop" span.unseen { " item " (name) } };
-                    (forms::action(&format!("/api/runs/{name}/stop"), &json!({}), label, Some("t")))
+                    (forms::stop_button(&name, html! { "Stop" span.unseen { " item " (name) } }))
                 } @else if item.can_start { (night::start_button(item.id, night)) }
             }
             @if let Some(run) = &entry.live { (forms::requests_of(&name, run)) }

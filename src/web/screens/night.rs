@@ -85,7 +85,10 @@ pub fn dialogs(night: Option<&NightView>) -> Markup {
         route: "/api/night/start",
         body: json!({}),
         submit: "Start",
-        then: None,
+        if_halted: Some(
+            "The night's budget is spent. Give it a higher limit, or begin a new night.",
+        ),
+        ..Dialog::default()
     };
     let stop = Dialog {
         id: "stop-night",
@@ -93,7 +96,8 @@ pub fn dialogs(night: Option<&NightView>) -> Markup {
         route: "/api/night/stop",
         submit: "Stop",
         body: json!({}),
-        then: None,
+        done: Some(forms::STOPPED),
+        ..Dialog::default()
     };
     html! {
         (start.with(html! {

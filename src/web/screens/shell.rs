@@ -1,8 +1,6 @@
 //! The page that every address gets. It holds nothing of the project, so it needs no token.
 
-use maud::{DOCTYPE, Markup, html};
-
-use crate::web::assets::script_names;
+use maud::{DOCTYPE, Markup, Render, html};
 
 const KEYS: [(&str, &str); 16] = [
     ("j k", "Next and previous item, requirement, line or event"),
@@ -23,7 +21,8 @@ const KEYS: [(&str, &str); 16] = [
     ("e f /", "In the history: event or files, fork, search"),
 ];
 
-pub fn render() -> Markup {
+/// `scripts` are the names of all the page's modules.
+pub fn render(scripts: impl Iterator<Item = impl Render>) -> Markup {
     html! {
         (DOCTYPE)
         html lang="en" {
@@ -35,7 +34,7 @@ pub fn render() -> Markup {
                 link rel="stylesheet" href="/assets/views.css";
                 link rel="stylesheet" href="/assets/app.css";
                 // A browser would otherwise learn of each module only from the one that imports it.
-                @for name in script_names() {
+                @for name in scripts {
                     link rel="modulepreload" href={ "/assets/" (name) };
                 }
                 script type="module" src="/assets/main.js" {}

@@ -130,7 +130,7 @@ fn buttons(subject: &Subject) -> Markup {
     let can = &subject.can;
     let route = |command: &str| format!("/api/runs/{}/{command}", subject.name());
     html! {
-        @if can.stop { (forms::action(&route("stop"), &json!({}), html! { "Stop" (key("t")) }, Some("t"))) }
+        @if can.stop { (forms::stop_button(&subject.name(), html! { "Stop" (key("t")) })) }
         @if can.resume { (forms::opener("resume", "primary", html! { "Resume" }, "g")) }
         @if can.verify { (forms::action(&route("verify"), &json!({}), html! { "Verify again" (key("v")) }, Some("v"))) }
         @if can.publish { (forms::opener("publish", "", html! { "Publish" }, "P")) }
