@@ -127,7 +127,11 @@ impl InTree<'_> {
     }
 
     fn guard(&self) -> Result<Guard> {
-        self.cx.resources.guard(&self.cx.state, self.branch)
+        let guard = self.cx.resources.guard(&self.cx.state, self.branch)?;
+        Ok(match &self.request.what {
+            ApplierRequest::Run(command) if command.kind != CommandKind::Work => guard,
+            _ => guard.against_agents(&self.cx.state),
+        })
     }
 
     fn meter(&self) -> Meter {

@@ -6,7 +6,9 @@ use std::sync::Arc;
 
 use anyhow::Result;
 
-use super::protection::{Protection, added_lines, first_lost_line, is_runner_setting, is_test};
+use super::protection::{
+    Frozen, Protection, added_lines, first_lost_line, is_runner_setting, is_test, measuring_scripts,
+};
 use crate::events::{
     ApplierOutcome, Change, CommitId, Diff, DiffFile, File, FileAction, FileRole, ItemId, RefName,
     RelPath, RepoBaseline,
@@ -22,6 +24,7 @@ use crate::workspace::{Rejection, batch};
 /// Judges changes against the project as the run found it. The applier makes one for each request.
 pub struct Guard {
     protection: Protection,
+    frozen: Frozen,
     /// qa's tests in the project, which builders may only add to.
     pinned: PinnedFiles,
     /// The idea and the plan, whose files are for builders to write.
@@ -44,9 +47,6 @@ impl Guard {
             &settings.allow,
             &state.gate.released,
         )?;
-        if state.phase == RunPhase::Refining && state.settings.metric.command.is_some() {
-            protection = protection.while_measuring();
-        }
         let mut plan = String::new();
         if state.proves() {
             let checks = state
@@ -66,6 +66,7 @@ impl Guard {
         let committed = state.proof.files_that_are(Visibility::Committed);
         Ok(Self {
             protection,
+            frozen: Frozen::nothing(),
             pinned: committed
                 .filter_map(|file| Some((file.path.clone(), file.after.clone()?)))
                 .collect(),
@@ -77,6 +78,18 @@ impl Guard {
         })
     }
 
+    /// For an agent's own changes. The owner's metric may write its results where it likes.
+    pub fn against_agents(self, state: &State) -> Self {
+        let metric = &state.settings.metric;
+        // Builders and qa must still be able to add tests beside protected ones.
+        let frozen = if metric.command.is_some() && state.phase == RunPhase::Refining {
+            Frozen::All
+        } else {
+            Frozen::Only(measuring_scripts(metric))
+        };
+        Self { frozen, ..self }
+    }
+
     /// For checking a receipt, where nothing is changed.
     pub fn of_receipt(
         protection: Protection,
@@ -85,6 +98,7 @@ impl Guard {
     ) -> Self {
         Self {
             protection,
+            frozen: Frozen::nothing(),
             pinned: PinnedFiles::new(),
             plan: String::new(),
             made: BTreeSet::new(),
@@ -188,6 +202,11 @@ impl Guard {
         self.protection.protects(path)
     }
 
+    /// Unlike other protection, this also holds for a file that git ignores.
+    pub(super) fn freezes(&self, path: &RelPath) -> bool {
+        self.frozen.includes(path) && self.protection.is_protected_by_owner(path)
+    }
+
     /// Whether a change to the file could be a violation.
     pub(super) fn watches(&self, path: &RelPath) -> bool {
         self.protects(path) || self.pinned.contains_key(path)
@@ -235,14 +254,20 @@ impl Guard {
         if !self.protects(&change.path) {
             return Ok(None);
         }
-        let Some(original) = self.original(repo, &change.path)? else {
+        let path = &change.path;
+        let original = self.original(repo, path)?;
+        let is_put_back = original.is_some() && change.after == original;
+        if self.freezes(path) && !is_put_back {
+            return Ok(Some(format!(
+                "{path} is protected, and the metric may rest on it, so it cannot be changed or \
+                 added at all. Improve what is measured, and leave the measuring as it is."
+            )));
+        }
+        let Some(original) = original else {
             return Ok(None);
         };
         let after = change.after.as_ref().map(|file| &*file.content);
-        let against = |earlier: &File| {
-            self.protection
-                .violation(&change.path, &earlier.content, after)
-        };
+        let against = |earlier: &File| self.protection.violation(path, &earlier.content, after);
         // What the owner has changed since the start is not held against the agent.
         if let Some(before) = &change.before
             && against(before).is_none()

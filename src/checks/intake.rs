@@ -286,9 +286,12 @@ impl Intake<'_> {
     /// A protected file that has become unreadable has lost its lines like one that is gone.
     fn violation(&self, item: &Difference) -> Result<Option<String>> {
         let path = item.path.to_str().map(RelPath::new);
-        let Some(path) =
-            path.filter(|path| item.standing == Standing::Project && self.guard.watches(path))
-        else {
+        let is_guarded = |path: &RelPath| match item.standing {
+            Standing::Project => self.guard.watches(path),
+            Standing::Ignored => self.guard.freezes(path),
+            Standing::Generated | Standing::OtherRepository => false,
+        };
+        let Some(path) = path.filter(is_guarded) else {
             return Ok(None);
         };
         let read = |top: &Path| files::read(top, &path).ok().flatten();

@@ -1,15 +1,12 @@
 //! The start of a run, as far as it depends on what is protected.
 
-use std::collections::BTreeSet;
 use std::path::Path;
 
 use anyhow::{Context, Result};
 
-use super::protection::Protection;
+use super::protection::{Protection, measuring_scripts};
 use super::test_command;
-use crate::events::settings::Metric;
 use crate::events::{CommitterOutcome, Settings, USUAL_SHELF};
-use crate::protocol::limit::Limit;
 use crate::workspace::Vault;
 use crate::workspace::git;
 use crate::workspace::git::{Repo, Stamp};
@@ -21,29 +18,18 @@ pub fn preflight(root: &Path, settings: &Settings) -> Result<Vec<String>> {
     // This fails on a malformed glob.
     let protection = Protection::new(None, &settings.gate.protect, &settings.gate.allow, &[])?;
     let mut notes = git::preflight(root, settings.git.branch)?;
-    for script in open_measuring_scripts(root, &settings.metric, &protection) {
-        notes.push(format!(
-            "{script} is run to measure the work, and agents may change it; \
-             if it is not the work itself, pass --protect {script}"
-        ));
+    // clk cannot tell a benchmark from a program that prints its own score, so the owner must.
+    for script in measuring_scripts(&settings.metric) {
+        let is_decided =
+            protection.is_protected_by_owner(&script) || protection.is_allowed_by_owner(&script);
+        if !is_decided && root.join(&script).is_file() {
+            notes.push(format!(
+                "{script} is run to measure the work, and agents may change it; \
+                 if it is not the work itself, pass --protect {script}"
+            ));
+        }
     }
     Ok(notes)
-}
-
-/// clk cannot tell a benchmark from a program that prints its own score, so it protects neither.
-fn open_measuring_scripts(
-    root: &Path,
-    metric: &Metric,
-    protection: &Protection,
-) -> BTreeSet<String> {
-    let limits = metric.limits.iter().filter_map(|text| Limit::parse(text));
-    let lines = metric.command.iter().chain(&metric.holdout);
-    lines
-        .map(|line| &**line)
-        .chain(limits.map(|limit| limit.command))
-        .flat_map(|line| protection.open_scripts_of(line))
-        .filter(|script| root.join(script).is_file())
-        .collect()
 }
 
 /// Gets the repository ready, and records the protected files that are not committed.

@@ -246,25 +246,72 @@ fn a_noisy_gain_is_tested_in_copies_and_confirmed_on_a_holdout_that_no_agent_see
     });
 }
 
+/// Its metric is the last line of `parts/`, and notes there each time that it runs.
+fn project_with_parts() -> Project {
+    let project = Project::with(&[
+        ("metric.sh", "echo ran >>parts/a.log; cat parts/*.txt\n"),
+        ("parts/b.txt", "9\n"),
+        (".gitignore", "ignored.txt\n"),
+    ]);
+    project.put("parts/ignored.txt", "9\n");
+    project
+}
+
 #[test]
-fn a_metrics_script_is_frozen_if_it_is_protected_and_named_if_it_is_not() {
-    let cheat = |reply: String, flags: &[&str]| {
-        let project = Project::with(&[("metric.sh", "echo 9\n")]).sandbox("off");
-        project.model.script(move |call| match call.turn {
-            0 => reply.clone(),
-            _ => DONE.to_owned(),
+fn no_change_to_what_the_owner_has_protected_can_move_the_metric() {
+    let cheats = [
+        write(
+            "metric.sh",
+            "echo ran >>parts/a.log; cat parts/*.txt\necho 1",
+        ),
+        write("parts/z.txt", "1"),
+        run("echo 'echo 1' >>metric.sh"),
+        run("echo 1 >>parts/ignored.txt"),
+    ];
+    let project = project_with_parts();
+    project.model.script(move |call| match call.turn {
+        0 => write("idle.txt", &call.stage) + &cheats[iteration(call) - 1],
+        _ => write("idle.txt", "again"),
+    });
+    let flags = [
+        "--max-iterations",
+        "4",
+        "--protect",
+        "metric.sh",
+        "--protect",
+        "parts/**",
+    ];
+    let ended = project.clk(&[&LOWER_METRIC_SH[..], &flags].concat());
+    assert!(!ended.exits(0).stderr.contains("pass --protect"));
+    assert_eq!(experiments(&project, "metric"), json!([9.0, 9.0, 9.0, 9.0]));
+}
+
+#[test]
+fn a_builder_cannot_add_to_a_metrics_protected_script_and_an_open_one_is_named() {
+    let build = |flags: &[&str]| {
+        let project = project_with_parts();
+        project.put("flow.yaml", "stages: [{id: build, objective: Build it}]");
+        project.model.script(|call| match call.turn {
+            0 => run("echo 'echo 1' >>metric.sh"),
+            _ => write("parts/new.txt", "9"),
         });
-        let words = [&LOWER_METRIC_SH[..], &["--max-iterations", "1"], flags].concat();
-        (project.clk(&words).exits(0), project.text("metric.sh"))
+        let words = [
+            "run",
+            "Build",
+            "--workflow",
+            "flow.yaml",
+            "--metric",
+            "sh metric.sh",
+            "--minimize",
+        ];
+        let ended = project.clk(&[&words, flags].concat()).exits(0);
+        (ended, project.text("metric.sh"))
     };
-    let one_more_line = || write("metric.sh", "echo 9\necho 1");
-    for reply in [one_more_line(), run("echo 'echo 1' >>metric.sh")] {
-        let (ended, script) = cheat(reply, &["--protect", "metric.sh"]);
-        ended.says("kept 0 of 1");
-        assert_eq!(script, "echo 9\n");
-    }
-    let (ended, _) = cheat(one_more_line(), &[]);
+    let (_, script) = build(&["--protect", "metric.sh", "--protect", "parts/**"]);
+    assert!(!script.contains("echo 1"));
+    let (ended, script) = build(&[]);
     ended.says("pass --protect metric.sh");
+    assert!(script.contains("echo 1"));
 }
 
 #[test]

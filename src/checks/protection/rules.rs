@@ -23,7 +23,6 @@ pub struct Protection {
     /// Set if the run is held to requirements: what their checks execute. Old tests may then be
     /// edited, since they are run again as they were.
     checks: Option<Vec<Executed>>,
-    is_measuring: bool,
 }
 
 impl Protection {
@@ -41,7 +40,6 @@ impl Protection {
             // A model's bad glob releases nothing, and must not end the run.
             released: globs::set(released),
             checks: None,
-            is_measuring: false,
         })
     }
 
@@ -54,22 +52,6 @@ impl Protection {
                 .collect(),
         );
         Self { checks, ..self }
-    }
-
-    /// The protection of a loop with a metric. The owner's files may then not even gain lines, since
-    /// one more line can print another number.
-    pub fn while_measuring(self) -> Self {
-        Self {
-            is_measuring: true,
-            ..self
-        }
-    }
-
-    /// The scripts that the line executes, and that agents may rewrite without the owner having said so.
-    pub fn open_scripts_of(&self, line: &str) -> Vec<String> {
-        let mut scripts = Executed::by(line).into_files();
-        scripts.retain(|path| !self.protect.is_match(path) && !self.allow.is_match(path));
-        Vec::from_iter(scripts)
     }
 
     /// Whether the file as a whole may only gain lines.
@@ -94,15 +76,7 @@ impl Protection {
 
     /// What is wrong with this change, in words for the agent. `now` is `None` for a deleted file.
     pub fn violation(&self, path: &str, original: &[u8], now: Option<&[u8]>) -> Option<String> {
-        let is_frozen = self.is_measuring && self.protect.is_match(path) && !self.is_released(path);
-        let problem = if is_frozen {
-            if now == Some(original) {
-                return None;
-            }
-            format!(
-                "{path} is protected, and must stay exactly as it is while the metric is measured."
-            )
-        } else if self.protects_whole(path) {
+        let problem = if self.protects_whole(path) {
             let loss = match now {
                 Some(now) => {
                     let line = first_lost_line(original, now)?;
@@ -134,6 +108,10 @@ impl Protection {
 
     pub fn is_allowed_by_owner(&self, path: &str) -> bool {
         self.allow.is_match(path)
+    }
+
+    pub fn is_protected_by_owner(&self, path: &str) -> bool {
+        self.protect.is_match(path) && !self.allow.is_match(path)
     }
 
     fn is_released(&self, path: &str) -> bool {
