@@ -441,26 +441,35 @@ fn the_owner_withdraws_adds_and_checks_after_a_failed_end() {
 
 #[test]
 fn a_wish_to_take_a_change_back_is_checked_although_the_base_meets_it() {
-    let sent_back = |rework: &str| {
+    let sent_back = |wishs_check: &str, rework: &str| {
         let specify = check("R1", "add") + &check("R2", "sort");
         let replies = [
             ("specify", &*specify),
             ("build", &(app("add") + &write("manual", "cut"))),
-            ("specify-2", "CHECK: R3 is_whole"),
+            ("specify-2", wishs_check),
             ("rework-2", rework),
+            ("dispute-r3", "CHECK: R3 is_whole"),
         ];
         team(TWO, &replies)
             .file("manual", "whole\n")
             .program("is_whole", |files| {
                 (i32::from(files["manual"] != "whole\n"), String::new())
             })
+            .program("is_faulty", |files| {
+                let is_base = files["manual"] == "whole\n" && files["app"] == "old";
+                (i32::from(!is_base), String::new())
+            })
             .ends(Status::Failed)
             .told("WITHDRAW: R2\nREQUIREMENT: Leave the manual as it was")
     };
-    let obeyed = sent_back(&write("manual", "whole")).ends(Status::Done);
+    let restore = write("manual", "whole");
+    let obeyed = sent_back("CHECK: R3 is_whole", &restore).ends(Status::Done);
     assert_eq!(obeyed.statuses(), "proven judged");
-    let ignored = sent_back(&app("add more")).ends(Status::Failed);
+    let ignored = sent_back("CHECK: R3 is_whole", &app("add more")).ends(Status::Failed);
     assert_eq!(ignored.statuses(), "proven unmet");
+    let dispute = restore + "DISPUTE: R3 It also wants the old app\n";
+    let amended = sent_back("CHECK: R3 is_faulty", &dispute).ends(Status::Done);
+    assert_eq!(amended.statuses(), "proven judged");
 }
 
 #[test]

@@ -137,7 +137,8 @@ impl Draft {
                 specification.checks.push((id.clone(), check.clone()));
             } else if asks_for_the_base_again(state, task, id, &trial)? {
                 specification.checks.push((id.clone(), check.clone()));
-                let why = "it takes a change back, so its check passes on the base too";
+                let why =
+                    "it takes a change back, and a check that passes on the base too is no proof";
                 specification.judged.push((id.clone(), why.into()));
             } else {
                 let command = &check.command;
@@ -164,10 +165,12 @@ fn asks_for_the_base_again(
     on_base: &Trial,
 ) -> Pending<bool> {
     let known = state.proof.requirement(id);
-    let is_new_wish = known
-        .is_some_and(|known| known.spec.source == RequirementSource::Owner && !known.is_specified);
-    if !is_new_wish || state.is_untouched() {
+    let Some(wish) = known.filter(|known| known.spec.source == RequirementSource::Owner) else {
         return Continue(false);
+    };
+    // By the time of a dispute, the change may have been taken back already.
+    if wish.is_specified || state.is_untouched() {
+        return Continue(wish.judged.is_some());
     }
     let mut on_work = on_base.clone();
     on_work.tree.commit = task.start.head.clone();
