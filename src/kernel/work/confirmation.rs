@@ -26,7 +26,7 @@ pub fn start(state: &State) -> Vec<Move> {
     vec![Move::measure(state, "confirm", Purpose::Confirm)]
 }
 
-/// For a pair or two of each command, and for the gate that follows.
+/// For two pairs or more of each command, and for the gate that follows.
 pub fn least_time_ms(state: &State) -> u64 {
     4 * state.refinement.baseline_ms + gate_time_ms(state)
 }
@@ -95,7 +95,9 @@ fn are_enough(state: &State, line: &Text, pairs: &Pairs) -> bool {
     };
     let needed_ms = pairs.time_for_one_ms() + gate_time_ms(state);
     let is_late = budget::time_left_ms(state).is_some_and(|left_ms| left_ms < needed_ms);
-    is_steady || is_late || pairs.count() >= INTERVAL_PAIRS || pairs.are_at_limit(metric)
+    // One pair gives no interval, and would read as an exact figure.
+    let must_end = is_late && pairs.count() > 1;
+    is_steady || must_end || pairs.count() >= INTERVAL_PAIRS || pairs.are_at_limit(metric)
 }
 
 fn estimate(state: &State, task: &Task, line: &Text) -> Result<Estimate, String> {

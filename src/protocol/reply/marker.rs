@@ -24,7 +24,8 @@ impl<'a> Marker<'a> {
             r"^[ \t]*",
             r"((?:[-*+•] +|[0-9]+[.)] +|#{1,6} +)*)", // bullets
             r"([*_`]*)",                              // opening emphasis
-            r"([A-Za-z]+(?:(?:\\?_|[ -])[A-Za-z]+){0,2})", // up to three words
+            r"((?i-u:answer\\?[_ -]so\\?[_ -]far)|",  // the only name of three words
+            r"[A-Za-z]+(?:(?:\\?_|[ -])[A-Za-z]+)?)", // one word or two
             r"([*_`]*)",                              // closing emphasis
             r"[ \t]*",
         ));
