@@ -270,6 +270,17 @@ fn a_checklist_as_people_save_it_is_added_once() {
 }
 
 #[test]
+fn an_item_that_would_land_on_a_runs_branch_is_warned_of_and_a_rejection_can_be_taken_back() {
+    let project = Project::for_night();
+    project.git(&["switch", "-c", "clk/20260101-000000-000"]);
+    let added = project.clk(&["backlog", "add", "a"]).exits(0);
+    added.says("it will land on clk/20260101-000000-000");
+    project.clk(&["backlog", "reject", "1"]).exits(0);
+    project.clk(&["backlog", "redo", "1"]).exits(0);
+    assert_eq!(project.standing(), "waiting");
+}
+
+#[test]
 fn bad_input_gets_a_clear_error_and_adds_nothing() {
     let project = Project::for_night();
     project.add("a", &[]);

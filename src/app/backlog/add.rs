@@ -18,9 +18,10 @@ use crate::error::usage;
 use crate::events::ItemNumber;
 use crate::events::backlog::{BacklogEvent, ItemSource, NewItem};
 use crate::forge::Patience;
+use crate::projections::words;
 use crate::protocol::checklist;
 use crate::text::{abridged, count};
-use crate::workspace::git::Repo;
+use crate::workspace::git::{Repo, is_run_branch};
 use crate::workspace::secrets::Secrets;
 
 const MAX_FILE_BYTES: u64 = 1 << 20;
@@ -56,6 +57,12 @@ pub fn add(project: &Project, request: AddRequest, observer: &mut dyn Observer) 
             "make a commit, or `git switch` to a branch",
         ));
     };
+    if is_run_branch(&target) {
+        let branch = words::branch(&target);
+        observer.notice(Notice::Warning(format!(
+            "it will land on {branch}, a run's branch; for another, reject it, `git switch` and add it again"
+        )));
+    }
     let settings = flags::for_item(&request.overrides)?;
     let found = match &request.items {
         NewItems::Text(text) => vec![(idea::clean(text)?, ItemSource::Typed)],

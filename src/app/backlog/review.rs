@@ -132,8 +132,9 @@ pub fn redo(
 ) -> Result<String> {
     let config = project.config(overrides, observer)?;
     let mut ledger = Ledger::open(&project.dir)?.hiding(Secrets::new(config.secret_values()));
-    // One that is in doubt only needs building anew.
-    let words = if feedback.is_empty() && ledger.item(number)?.doubt.is_some() {
+    let item = ledger.item(number)?;
+    let needs_no_words = item.doubt.is_some() || item.fate == Some(Fate::Rejected);
+    let words = if feedback.is_empty() && needs_no_words {
         Text::default()
     } else {
         feedback.to_orders()?.into()

@@ -102,7 +102,7 @@ enum Action {
     /// Have an item go on from its work, with your feedback as a new requirement
     Redo {
         id: ItemNumber,
-        /// Not needed for an item that is to be built anew, since one before it has changed
+        /// Not needed to reopen a rejected item, or to build one anew after another has changed
         feedback: Option<String>,
         #[command(flatten)]
         flags: RunFlags,

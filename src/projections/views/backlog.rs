@@ -222,7 +222,7 @@ fn advice(item: &Item, stand: Stand) -> Option<String> {
         Stand::Resting if report?.status.is_none() => format!("see `clk replay {id}`"),
         Stand::Resting | Stand::Broken => "the next `clk backlog run` takes it up again".to_owned(),
         Stand::Asking => format!("answer with `clk say {id} \"...\"`"),
-        Stand::InDoubt => format!("`clk backlog redo {id} \"...\"` builds it anew"),
+        Stand::InDoubt => format!("`clk backlog redo {id}` builds it anew"),
         Stand::Failed if report?.lacked.is_some() => "a higher one lets it go on".to_owned(),
         Stand::Failed => format!("`clk backlog redo {id} \"...\"` goes on"),
         _ => return None,

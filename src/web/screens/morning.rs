@@ -167,7 +167,7 @@ fn composer(setup: &Setup, is_new: bool, has_items: bool) -> Markup {
                 div.fields {
                     (forms::setting("A command that must pass", "gate.command", "the project's tests"))
                     @if has_items {
-                        label.field { "In the backlog, build it on these items" input name="after" data-numbers pattern="[0-9, ]*" placeholder="none" autocomplete="off"; }
+                        label.field { "After these backlog items" input name="after" data-numbers pattern="[0-9, ]*" placeholder="none" autocomplete="off"; }
                     }
                     (forms::budget())
                 }

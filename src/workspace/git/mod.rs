@@ -31,7 +31,7 @@ pub use self::history::{Conflict, Pick};
 pub use self::precious::precious_files;
 pub use self::preflight::{preflight, second_repository};
 pub use self::program::GitProgram;
-pub use self::refs::run_branch;
+pub use self::refs::{is_run_branch, run_branch};
 pub use self::repo::Repo;
 pub use self::stamp::Stamp;
 pub use self::status::MAX_SCAN_BYTES;

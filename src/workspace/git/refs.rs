@@ -20,7 +20,7 @@ pub fn run_branch(run: &RunId) -> RefName {
     RefName::new(format!("{RUN_BRANCHES}{run}"))
 }
 
-pub(super) fn is_run_branch(name: &RefName) -> bool {
+pub fn is_run_branch(name: &RefName) -> bool {
     name.starts_with(RUN_BRANCHES)
 }
 
