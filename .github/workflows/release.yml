@@ -16,7 +16,7 @@ jobs:
       - run: rustup toolchain install 1.95 --profile minimal && rustup default 1.95
       - run: scripts/package archives
       - if: runner.os == 'Linux'
-        run: sudo apt-get update && sudo apt-get install -y bubblewrap && scripts/test-package target/release/clk
+        run: sudo apt-get update && sudo apt-get install -y bubblewrap && scripts/test-package target/dist/clk
       - uses: actions/upload-artifact@v4
         with:
           name: ${{ matrix.runner }}

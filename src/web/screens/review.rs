@@ -113,7 +113,7 @@ fn outline(changes: &DiffView) -> Markup {
             h2 { "Files" }
             @for (place, file) in changes.files.iter().enumerate() {
                 @let path = &file.diff.path;
-                a.has-untested[!file.untested.is_empty()].muted[file.diff.is_generated] href={ "#file-" (place) } title=(clean(path)) {
+                a.has-untested[file.untested_count() > 0].muted[file.diff.is_generated] href={ "#file-" (place) } title=(clean(path)) {
                     span { (clean(path.file_name())) " " small.muted { (clean(path.rsplit_once('/').unwrap_or_default().0)) } }
                     (diff::line_counts(file.diff.added, file.diff.removed))
                 }
