@@ -17,10 +17,14 @@ SHOWN = """selector => new Promise((resolve, reject) => {
     const look = () => requestAnimationFrame(document.querySelector(selector) ? () => setTimeout(resolve) : look);
     look();
 })"""
+GO_TO = """path => {
+    history.pushState(null, "", path);
+    dispatchEvent(new PopStateEvent("popstate"));
+}"""
 
 
 def main() -> None:
-    link, selector, server = sys.argv[1:]
+    link, selector, server, next_path = sys.argv[1:]
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=["--disable-gpu", "--disable-background-networking"])
         system = browser.new_browser_cdp_session()
@@ -28,6 +32,10 @@ def main() -> None:
         time.sleep(1)
         began = time.perf_counter()
         page.goto(link, wait_until="commit")
+        if next_path:
+            page.evaluate(SHOWN, ".screen")
+            began = time.perf_counter()
+            page.evaluate(GO_TO, next_path)
         page.evaluate(SHOWN, selector)
         shown = time.perf_counter() - began
 

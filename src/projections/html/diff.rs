@@ -18,8 +18,8 @@ use crate::workspace::git::diff::{FileChange, FileDiff, LineKind};
 const PIECE_LINES: usize = 400;
 /// How many lines a page holds from the start.
 const MAX_LINES: usize = 30_000;
-/// How many of them a browser lays out at once.
-const NEAR_LINES: usize = 1200;
+/// How many of them a browser lays out before the first frame. That is most of a large diff's time.
+const NEAR_LINES: usize = PIECE_LINES;
 const MAX_LINES_COLOURED_NOW: usize = 6000;
 
 /// When a diff gets its syntax colours, which take far longer than its text.
