@@ -159,6 +159,7 @@ def an_item_is_built_on_another_and_anew_once_comments_have_taken_changes_back(r
     page.get_by_label("What to build or change").fill("Write another")
     page.get_by_text("Options").click()
     page.get_by_label("After these backlog items").fill("1")
+    expect(page.get_by_role("button", name="Build it now")).to_be_hidden()
     rig.look("options")
     page.get_by_role("button", name="Add to the backlog").click()
     expect(page.locator("#item-2")).to_be_visible()

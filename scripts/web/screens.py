@@ -264,6 +264,8 @@ def a_run_is_watched_steered_stopped_and_resumed_and_outlives_the_server(rig: Ri
     port = rig.url.rpartition(":")[2]
     rig.end_server()
     expect(page.locator("#connection")).to_have_text("Reconnecting…")
+    rig.keys("Escape", "t")
+    expect(page.locator("#toasts")).to_contain_text("does not answer")
     may_finish.set()
     until("the run has finished by itself", lambda: json.loads(rig.clk("status", "--json"))["status"] == "done")
     rig.serve("--port", port)
@@ -274,6 +276,7 @@ def a_run_is_watched_steered_stopped_and_resumed_and_outlives_the_server(rig: Ri
     tab.close()
     expect(page.locator(".standing .pill")).to_have_text("done")
     expect(page.locator("#connection")).to_be_empty()
+    expect(page.locator("#toasts")).to_be_empty()
 
 
 def the_history_has_the_files_as_they_were_and_forks(rig: Rig) -> None:

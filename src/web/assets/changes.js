@@ -59,6 +59,7 @@ async function listen(signal) {
       let last;
       for await (const pulse of events("/api/changes", signal)) {
         notice.textContent = "";
+        if (!last) document.dispatchEvent(new Event("connected"));
         if (!last || whatMatters(pulse) !== whatMatters(last)) loadSoon();
         last = pulse;
       }

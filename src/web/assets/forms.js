@@ -22,6 +22,23 @@ function toast(text, tone) {
   one("button", toast).addEventListener("click", () => toast.remove());
   one("#toasts").append(toast);
   if (tone === "good" && !text.includes("\n")) setTimeout(() => toast.remove(), TOAST_MS);
+  return toast;
+}
+
+/**
+ * @param {Failure} failure
+ * @param {HTMLFormElement} form
+ */
+function report(failure, form) {
+  const text = `${sentence(failure.message)} ${sentence(failure.hint)}`;
+  const errorLine = form.querySelector("dialog[open] .form-error");
+  if (errorLine) {
+    errorLine.replaceChildren(...prose(text));
+    return;
+  }
+  const shown = toast(text, "bad");
+  // That the server does not answer is true only until it does.
+  if (failure.status === 0) document.addEventListener("connected", () => shown.remove(), { once: true });
 }
 
 /** @param {HTMLFormElement} form */
@@ -63,11 +80,9 @@ async function send(form, button) {
   if (form.ariaBusy) return;
   const options = { ...form.dataset, ...button?.dataset };
   const { post: route = "", body = "{}", then, quiet, done = "{text}", ifHalted } = options;
-  const dialog = form.closest("dialog");
-  const errorLine = form.querySelector(".form-error");
   form.ariaBusy = "true";
   button?.classList.add("sending");
-  errorLine?.replaceChildren();
+  form.querySelector(".form-error")?.replaceChildren();
   one("#toasts").replaceChildren();
   /** @type {Outcome | Failure} */
   const answer = await post(route, bodyOf(form, body)).catch(Failure.of);
@@ -76,16 +91,14 @@ async function send(form, button) {
   form.ariaBusy = null;
   button?.classList.remove("sending");
   if (result instanceof Failure) {
-    const text = `${sentence(result.message)} ${sentence(result.hint)}`;
-    if (errorLine && dialog?.open) errorLine.replaceChildren(...prose(text));
-    else toast(text, "bad");
+    report(result, form);
     await load();
     return;
   }
 
   form.dispatchEvent(new Event("sent", { bubbles: true }));
   form.reset();
-  dialog?.close();
+  form.closest("dialog")?.close();
   // The screen comes first, so that the next key finds the buttons of the new state.
   await (then && result.run ? go(then.replace("{run}", result.run)) : load());
   const text = result.exit_code === 0 ? done.replace("{text}", () => result.text) : result.text;
