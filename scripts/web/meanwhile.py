@@ -103,11 +103,27 @@ def a_crashed_item_is_started_and_accepted_with_the_one_before_it(rig: Rig) -> N
     expect(page.locator(".standing .pill")).to_have_text("ready")
     rig.keys("a")
     expect(page.locator("#accept")).to_contain_text("built on item 1")
+    expect(page.locator("#unsent-comments")).to_be_hidden()
     rig.keys("Enter")
     expect(page.locator(".standing .pill")).to_have_text("accepted")
     assert rig.statuses() == "accepted accepted"
     page.go_back()
     expect(page.get_by_label("What to build or change")).to_have_value("A draft")
+
+
+def a_refusal_is_shown_although_its_dialog_has_gone(rig: Rig) -> None:
+    rig.make_project()
+    rig.add(sample.SHARES)
+    rig.clk("backlog", "run")
+    page = rig.open("/items/1")
+    held = []
+    page.route("**/api/items/1/accept", lambda route: held.append(route))
+    page.get_by_role("button", name="Accept").click()
+    rig.keys("Enter")
+    rig.clk("backlog", "reject", "1")
+    expect(page.locator(".standing .pill")).to_have_text("rejected")
+    held.pop().continue_()
+    expect(page.locator("#toasts .bad")).to_contain_text("rejected")
 
 
 def the_graph_and_the_diff_of_a_large_run_follow_its_screens(rig: Rig) -> None:
@@ -188,4 +204,5 @@ CASES = [
     typing_never_becomes_a_shortcut_when_its_field_goes,
     comments_and_marks_follow_a_diff_that_changes_under_them,
     a_crashed_item_is_started_and_accepted_with_the_one_before_it,
+    a_refusal_is_shown_although_its_dialog_has_gone,
 ]

@@ -32,7 +32,7 @@ function toast(text, tone) {
 function report(failure, form) {
   const text = `${sentence(failure.message)} ${sentence(failure.hint)}`;
   const errorLine = form.querySelector("dialog[open] .form-error");
-  if (errorLine) {
+  if (errorLine?.isConnected) {
     errorLine.replaceChildren(...prose(text));
     return;
   }
@@ -91,8 +91,9 @@ async function send(form, button) {
   form.ariaBusy = null;
   button?.classList.remove("sending");
   if (result instanceof Failure) {
-    report(result, form);
+    // The screen comes first, since the new state may have no such form any more.
     await load();
+    report(result, form);
     return;
   }
 
