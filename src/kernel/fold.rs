@@ -6,7 +6,7 @@
 use std::mem;
 use std::sync::Arc;
 
-use super::run::{Lifecycle, State, TestCommandSearch};
+use super::run::{Lifecycle, RunPhase, State, TestCommandSearch};
 use super::task::{CommandRun, OpenRequest, Repeat, Task};
 use super::work;
 use crate::events::{
@@ -385,6 +385,13 @@ impl State {
             (_, Outcome::Committer(CommitterOutcome::Surveyed(baseline))) => {
                 self.branch = baseline.branch.clone();
                 self.repo_baseline = Some(Arc::new((**baseline).clone()));
+            }
+            // A loop in worktrees may commit nothing for long, and must still learn of the owner's commits.
+            (_, Outcome::Committer(CommitterOutcome::WorktreeCut(base)))
+                if self.phase == RunPhase::Refining && self.rules > RulesVersion::FIRST =>
+            {
+                self.head = base.head.clone();
+                self.tree = base.tree.clone();
             }
             _ => {}
         }

@@ -47,7 +47,7 @@ impl UndoHistory {
         if has_just_landed && task.builds() && !task.work.is_empty() {
             self.standing.push(Undoable {
                 task: task.id().clone(),
-                changes: task.work.iter().map(Change::reversed).collect(),
+                changes: task.work.reversed().to_vec(),
             });
         }
     }

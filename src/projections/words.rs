@@ -236,8 +236,8 @@ pub fn proof(state: &State) -> String {
     }
 }
 
-/// The protected files that agents were allowed to change, the plans that were dropped, and the
-/// owner's files that were moved out of the way.
+/// The protected files that agents were allowed to change, the plans that were dropped, and what
+/// became of the files that both the owner and an agent changed.
 pub fn concessions(state: &State) -> Vec<String> {
     let lists = [
         (
@@ -260,6 +260,16 @@ pub fn concessions(state: &State) -> Vec<String> {
                     .saved
                     .iter()
                     .map(|(path, commit)| format!("{} ({})", first_line(path), commit.short())),
+            ),
+        ),
+        (
+            "Rejected work may remain in these files, since you had changed them too",
+            short_list(
+                state
+                    .keepsakes
+                    .unreverted
+                    .iter()
+                    .map(|path| first_line(path)),
             ),
         ),
     ];

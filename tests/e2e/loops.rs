@@ -1,5 +1,9 @@
 //! Ralph and autoresearch: only a measured gain is kept.
 
+use std::fs;
+use std::path::Path;
+use std::process::Command;
+
 use serde_json::{Value, json};
 
 use crate::rig::*;
@@ -114,6 +118,96 @@ fn both_loops_keep_only_gains_whenever_they_crash() {
             .says("NaN");
         project.assert_log_is_the_truth();
     });
+}
+
+/// For a model's script, which cannot borrow the project.
+fn owner_commits(root: &Path, path: &str, content: &str) {
+    fs::write(root.join(path), content).unwrap();
+    let committed = Command::new("git")
+        .args(["-c", "user.name=Owner", "-c", "user.email=o@example.com"])
+        .args(["commit", "-qm", "Mine", path])
+        .env("GIT_CONFIG_GLOBAL", "/dev/null")
+        .current_dir(root)
+        .status();
+    assert!(committed.unwrap().success());
+}
+
+/// Its metric is the owner's number plus ralph's.
+fn project_of_two_numbers() -> Project {
+    let metric = "echo $(( $(cat owners) + $(cat ralphs) ))";
+    let files = [("owners", "100"), ("ralphs", "50"), ("metric.sh", metric)];
+    Project::with(&files).sandbox("off")
+}
+
+#[test]
+fn a_change_gets_neither_the_credit_nor_the_blame_for_a_commit_of_the_owners() {
+    let settings = [
+        "loops.search=climb",
+        "loops.search=tree",
+        "workflow.isolation=worktree",
+        "metric.noisy=true",
+    ];
+    each(settings, |setting| {
+        let project = project_of_two_numbers();
+        let root = project.root.clone();
+        project.model.script(move |call| {
+            let (owners, ralphs) = [("60", "55"), ("900", "40"), ("30", "45")][iteration(call) - 1];
+            // The last commit comes between two of ralph's.
+            if iteration(call) == 3 && call.turn == 0 {
+                return write("notes", "Begun") + &run("true");
+            }
+            owner_commits(&root, "owners", owners);
+            write("ralphs", ralphs) + DONE
+        });
+        let flags = ["--max-iterations", "3", "--set", setting];
+        project
+            .clk(&[&LOWER_METRIC_SH[..], &flags].concat())
+            .exits(0)
+            .says("kept: the metric went from 950 to 940");
+        assert_eq!(experiments(&project, "kept"), json!([false, true, false]));
+        assert_eq!(project.committed("ralphs").trim(), "40");
+        assert_eq!(project.committed("owners"), "30");
+        project.assert_log_is_the_truth();
+    });
+}
+
+#[test]
+fn a_loop_in_worktrees_measures_again_after_a_commit_of_the_owners() {
+    let project = project_of_two_numbers();
+    let root = project.root.clone();
+    project.model.script(move |call| {
+        if iteration(call) == 1 {
+            owner_commits(&root, "owners", "10");
+        }
+        write("ralphs", &format!("6{}", iteration(call)))
+    });
+    let flags = ["--max-iterations", "3", "--set", "loops.search=tree"];
+    project
+        .clk(&[&LOWER_METRIC_SH[..], &flags].concat())
+        .exits(0)
+        .says("the metric is now 60");
+    assert_eq!(experiments(&project, "kept"), json!([false, false, false]));
+    // The baseline stays at 150, just under the first attempt.
+    project.clk(&["experiments"]).says("161 │     ×\n    │ ◆");
+    project.assert_log_is_the_truth();
+}
+
+#[test]
+fn the_summary_names_a_file_in_which_the_owners_edit_has_kept_rejected_work() {
+    let project = project();
+    let root = project.root.clone();
+    project.model.script(move |call| {
+        if call.turn == 0 {
+            return write("cost.txt", "12") + &run("true");
+        }
+        owner_commits(&root, "cost.txt", "# Mine\n12\n");
+        DONE.to_owned()
+    });
+    project
+        .clk(&arguments("ralph", "1"))
+        .exits(0)
+        .says("Rejected work may remain in these files, since you had changed them too: cost.txt");
+    assert_eq!(project.text("cost.txt"), "# Mine\n12\n");
 }
 
 #[test]

@@ -41,7 +41,7 @@ pub struct Experiment {
     /// `None` if it was accepted.
     pub failure: Option<FailureReason>,
     pub result: Text,
-    /// The branch's head when it began, and when it ended.
+    /// The commit that its work lay on, and the branch's head when it ended.
     pub before: CommitId,
     pub after: CommitId,
     /// The ref that holds its work, if that was set aside.

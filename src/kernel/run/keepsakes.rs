@@ -15,6 +15,8 @@ pub struct Keepsakes {
     pub kept: BTreeMap<ItemId, Kept>,
     /// The owner's uncommitted files that were committed before an agent changed them.
     pub saved: BTreeMap<RelPath, CommitId>,
+    /// The files that a revert has left as they were, because the owner had changed them since.
+    pub unreverted: BTreeSet<RelPath>,
     /// Those of `made` that were there when work was last accepted.
     accepted: BTreeSet<ItemId>,
     /// The files that the run's own commands have made. They are nobody's loss once replaced.
@@ -85,9 +87,14 @@ impl Keepsakes {
                 Outcome::Applier(ApplierOutcome::Applied { left }),
             ) => self.record_made(task, &transition.side.swaps, left),
             (
-                Effect::Committer(CommitterRequest::Revert { side, .. }),
+                Effect::Committer(CommitterRequest::Revert { changes, side, .. }),
                 Outcome::Committer(CommitterOutcome::Reverted { left, .. }),
-            ) => self.record_reverted(&side.swaps, left),
+            ) => {
+                let paths = changes.iter().map(|change| change.path.clone());
+                self.unreverted
+                    .extend(paths.filter(|path| left.contains(&RawPath::new(&**path))));
+                self.record_reverted(&side.swaps, left);
+            }
             (_, Outcome::Applier(ApplierOutcome::Ran(report))) if !report.is_in_view => {
                 self.record_found(&report.side.swaps);
             }

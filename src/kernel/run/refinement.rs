@@ -63,6 +63,11 @@ impl Refinement {
         &self.experiments[self.outdated..]
     }
 
+    /// Something other than an iteration has changed the tree.
+    pub fn outdate_attempts(&mut self) {
+        self.outdated = self.experiments.len();
+    }
+
     /// What the next iteration must beat.
     pub fn standing(&self) -> Option<Reading> {
         self.measurements.last().map(|latest| latest.reading)
@@ -95,7 +100,7 @@ impl Refinement {
             self.baseline = Some(reading);
         }
         self.is_noisy |= reading.spread > 0.0;
-        self.outdated = self.experiments.len();
+        self.outdate_attempts();
         self.measurements.push(Measurement {
             tree: tree.clone(),
             reading,
@@ -136,7 +141,7 @@ impl Refinement {
 
     /// Forgets each measurement that the work of `undone` was part of.
     pub fn forget_measurements_of(&mut self, undone: &TaskId) {
-        self.outdated = self.experiments.len();
+        self.outdate_attempts();
         // An undo takes the latest work, so whatever followed the latest iteration included it.
         let last_iteration = self
             .measurements

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use crate::events::{Change, CommitId, Digest, File, RelPath};
+use crate::events::{Change, CommitId, Digest, File, RelPath, TrialTree};
 
 /// At most one change for each path: from the file's first version to its latest.
 #[derive(Clone, Debug, Default)]
@@ -54,6 +54,23 @@ impl ChangeSet {
             files += &format!(" {} {version:?}", change.path);
         }
         Digest::of(files)
+    }
+
+    /// The files of `commit` with these changes made.
+    pub fn tree_after(&self, commit: &CommitId) -> TrialTree {
+        let changes = self.iter();
+        let replaced = changes.map(|change| (change.path.clone(), change.after.clone()));
+        TrialTree {
+            commit: commit.clone(),
+            replaced: replaced.collect(),
+            identity: self.digest_after(commit),
+        }
+    }
+
+    /// What takes these changes back.
+    pub fn reversed(&self) -> Self {
+        let reversed = |change: &Change| (change.path.clone(), change.reversed());
+        Self(self.iter().map(reversed).collect())
     }
 
     pub fn to_vec(&self) -> Vec<Change> {

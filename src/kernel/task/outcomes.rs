@@ -10,8 +10,8 @@ use super::side_work::SideWork;
 use super::state::{Quote, Task};
 use super::turn::{CommandRun, Note};
 use crate::events::{
-    ApplierOutcome, ApplierRequest, ApprovalRequest, Authorship, CallOutcome, Change, Claim,
-    CommandKind, CommandReport, CommitterOutcome, Edits, Effect, FileVersion, Outcome,
+    ApplierOutcome, ApplierRequest, ApprovalRequest, Authorship, BranchUpdate, CallOutcome, Change,
+    Claim, CommandKind, CommandReport, CommitterOutcome, Edits, Effect, FileVersion, Outcome,
     OwnerOutcome, Prompt, ReplyPlan, Retry, Seq, SideChanges, Step, Text, Transition,
 };
 
@@ -344,14 +344,7 @@ impl Task {
             return;
         }
         match outcome {
-            CommitterOutcome::Committed(update) => {
-                self.tree_use.uncommitted.clear();
-                let commits = update.commits.iter();
-                let own = commits.filter(|commit| commit.work_of == Authorship::Run);
-                self.tree_use
-                    .commits
-                    .extend(own.map(|commit| commit.id.clone()));
-            }
+            CommitterOutcome::Committed(update) => self.take_commits(update),
             CommitterOutcome::Reverted { kept_as, .. } => {
                 self.kept_as.clone_from(kept_as);
                 self.set_aside = self.work.to_vec();
@@ -362,6 +355,22 @@ impl Task {
             // The survey concerns the run, and the others a worktree.
             _ => {}
         }
+    }
+
+    fn take_commits(&mut self, update: &BranchUpdate) {
+        let tree_use = &mut self.tree_use;
+        tree_use.uncommitted.clear();
+        let mut tip = tree_use.commits.last().unwrap_or(&self.start.head).clone();
+        let commits = update.commits.iter();
+        for own in commits.filter(|commit| commit.work_of == Authorship::Run) {
+            if tree_use.commits.is_empty() {
+                tree_use.base.clone_from(&own.parent);
+            }
+            tree_use.is_overtaken |= own.parent.as_ref() != Some(&tip);
+            tree_use.commits.push(own.id.clone());
+            tip.clone_from(&own.id);
+        }
+        tree_use.is_overtaken |= update.head != tip;
     }
 
     fn add_work(&mut self, changes: &[Change]) {

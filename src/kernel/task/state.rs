@@ -9,7 +9,7 @@ use super::phase::{Chore, Mishap, TaskPhase};
 use super::request::OpenRequest;
 use super::side_work::SideWork;
 use super::turn::{CommandRun, Note, Turn, with_output};
-use super::worktree::{Worktree, WorktreePhase};
+use super::worktree::Worktree;
 use crate::events::{
     AgentName, ApprovalRequest, Assignment, Change, Command, CommandKind, CommitId, Digest, Edits,
     Ending, FailureReason, Isolation, Model, Permissions, Prompt, Purpose, QaVerdict, RefName,
@@ -139,6 +139,10 @@ pub struct TreeUse {
     pub uncommitted: ChangeSet,
     /// Its commits on the run's branch.
     pub commits: Vec<CommitId>,
+    /// The commit that the first of those lies on.
+    pub(super) base: Option<CommitId>,
+    /// Whether someone else's commit has come before, between or after them.
+    pub(super) is_overtaken: bool,
 }
 
 /// What a task's agent has produced beside changes to files.
@@ -218,6 +222,22 @@ impl Task {
         self.powers == Powers::Draft
     }
 
+    /// The commit that its work lies on.
+    pub fn base(&self) -> &CommitId {
+        match self.worktree.as_ref().filter(|worktree| worktree.is_cut()) {
+            Some(worktree) => &worktree.base,
+            None => self.tree_use.base.as_ref().unwrap_or(&self.start.head),
+        }
+    }
+
+    /// Whether its tree holds what someone else has committed since it began.
+    pub fn is_overtaken(&self) -> bool {
+        match self.worktree.as_ref().filter(|worktree| worktree.is_cut()) {
+            Some(worktree) => worktree.base_tree != self.start.tree,
+            None => self.tree_use.is_overtaken,
+        }
+    }
+
     /// Whether the command's result is that of the task's own work.
     pub fn is_judged_by(&self, command: &Command) -> bool {
         let Some(tree) = command
@@ -278,7 +298,7 @@ impl Task {
 
     fn worktree_chore(&self) -> Option<Chore> {
         let worktree = self.worktree.as_ref()?;
-        if worktree.phase == WorktreePhase::Uncut {
+        if !worktree.is_cut() {
             return Some(Chore::CutWorktree);
         }
         (worktree.exists() && !worktree.is_set_up).then_some(Chore::SetUpWorktree)

@@ -32,6 +32,11 @@ impl Worktree {
         !matches!(self.phase, WorktreePhase::Uncut | WorktreePhase::Removed)
     }
 
+    /// Until then, it has no base and no head.
+    pub(super) fn is_cut(&self) -> bool {
+        self.phase != WorktreePhase::Uncut
+    }
+
     pub(super) fn leave_queue(&mut self) {
         if self.phase == WorktreePhase::CaughtUp {
             self.phase = WorktreePhase::Working;

@@ -1,7 +1,7 @@
 //! Whether an iteration's change beats the work that stands, by the metric.
 
 use super::kind::Judgment;
-use super::pairs::Pairs;
+use super::pairs::{Pairs, tree_of};
 use crate::events::settings::Metric;
 use crate::events::{CommandKind, Text};
 use crate::kernel::run::{Number, Reading, State};
@@ -25,25 +25,18 @@ pub enum Assessment {
     Unsettled(Judgment),
 }
 
-/// The change is measured once where it was made. Only a noisy metric takes more than that.
+/// The change is measured once where it was made. Only a noisy metric takes more than that, or a
+/// commit of the owner's.
 pub fn assess(state: &State, task: &Task, line: &Text) -> Assessment {
     let metric = &state.settings.metric;
-    let first = match measure_in_place(task, line) {
-        Ok(value) => value,
+    let contest = match Contest::of(state, task, line) {
+        Ok(contest) => contest,
         Err(assessment) => return assessment,
     };
-    let contest = Contest {
-        metric,
-        first,
-        best: state.refinement.standing().unwrap_or(Reading::exact(first)),
-    };
-    let is_noisy = state.refinement.is_noisy || metric.noisy;
+    let first = contest.first;
+    let is_noisy = is_noisy(state);
     let pairs = Pairs::of(task, line);
-    let next = |pairs: &Pairs| {
-        let base = task.worktree.as_ref().map(|worktree| &worktree.base);
-        let old = base.unwrap_or(&task.start.head);
-        Assessment::Unsettled(pairs.measure_next(line, old, state.head_of(task)))
-    };
+    let next = |pairs: &Pairs| measure_next(state, task, line, pairs);
 
     let has_lost = if is_noisy {
         contest.has_clearly_lost(pairs.as_ref().ok())
@@ -74,11 +67,29 @@ pub fn assess(state: &State, task: &Task, line: &Text) -> Assessment {
     }
 }
 
+fn is_noisy(state: &State) -> bool {
+    state.refinement.is_noisy || state.settings.metric.noisy
+}
+
+/// One side has the task's work, and the other lacks only that.
+fn measure_next(state: &State, task: &Task, line: &Text, pairs: &Pairs) -> Assessment {
+    let head = state.head_of(task);
+    let old = if task.worktree.is_none() && task.is_overtaken() {
+        // The owner's commit may lie between two of its own.
+        task.work.reversed().tree_after(head)
+    } else {
+        tree_of(task.base())
+    };
+    Assessment::Unsettled(pairs.measure_next(line, old, tree_of(head)))
+}
+
 /// What the task's work measures, going by all that its last turn has seen.
 pub fn reading_of(state: &State, task: &Task) -> Option<Reading> {
     let line = state.settings.metric.command.as_ref()?;
     let mut values = vec![measure_in_place(task, line).ok()?];
-    values.extend(Pairs::of(task, line).unwrap_or_default().new);
+    if is_noisy(state) {
+        values.extend(Pairs::of(task, line).unwrap_or_default().new);
+    }
     let mut reading = Reading::of(&values)?;
     // Noise mostly grows and shrinks with what is measured.
     if let Some(best) = state
@@ -129,14 +140,36 @@ fn gain(metric: &Metric, old: f64, new: f64, remark: &str) -> Assessment {
     }
 }
 
-/// A change's first measurement, beside what the work that stands measured earlier.
+/// A change's first measurement, beside what the project measures without it.
 struct Contest<'a> {
     metric: &'a Metric,
     first: f64,
     best: Reading,
 }
 
-impl Contest<'_> {
+impl<'a> Contest<'a> {
+    fn of(state: &'a State, task: &Task, line: &Text) -> Result<Self, Assessment> {
+        let mut first = measure_in_place(task, line)?;
+        let mut best = state.refinement.standing().unwrap_or(Reading::exact(first));
+        // The best so far was measured before the owner's commit, whose effect is not the task's.
+        if task.is_overtaken() {
+            let pairs = Pairs::of(task, line).map_err(|(_, why)| {
+                Assessment::NoGain(format!(
+                    "the project has changed, and in a copy of it {why}"
+                ))
+            })?;
+            let Some((old, new)) = pairs.old.first().zip(pairs.new.first()) else {
+                return Err(measure_next(state, task, line, &pairs));
+            };
+            (best.value, first) = (*old, *new);
+        }
+        Ok(Self {
+            metric: &state.settings.metric,
+            first,
+            best,
+        })
+    }
+
     fn lead(&self) -> f64 {
         self.metric.gain(self.best.value, self.first)
     }

@@ -259,7 +259,7 @@ fn assess(state: &State, task: &Task) -> Assessment {
 fn has_changed_tree(state: &State, task: &Task) -> bool {
     match &task.worktree {
         Some(worktree) => worktree.tree != worktree.base_tree,
-        None => state.tree != task.start.tree,
+        None => state.tree != task.start.tree && !task.work.is_empty(),
     }
 }
 

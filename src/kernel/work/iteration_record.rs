@@ -45,7 +45,7 @@ pub fn record(state: &mut State, task: &Task, ending: &Ending) {
             Ending::Failed(reason, _) => Some(*reason),
         },
         result: ending.reason().clone(),
-        before: task.start.head.clone(),
+        before: task.base().clone(),
         after: state.head.clone(),
         kept_as: task.kept_as.clone(),
         parent: parent.map(Experiment::label),
@@ -59,6 +59,9 @@ pub fn record(state: &mut State, task: &Task, ending: &Ending) {
     state
         .refinement
         .record_experiment(experiment, measured, &state.tree);
+    if task.is_overtaken() && ending.is_accepted() {
+        state.refinement.outdate_attempts();
+    }
 }
 
 fn fate_of(task: &Task, ending: &Ending) -> Fate {

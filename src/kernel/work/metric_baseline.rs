@@ -3,6 +3,7 @@
 
 use super::confirmation;
 use super::kind::{Judgment, Move, Profile, Work};
+use super::pairs::tree_of;
 use crate::events::{
     Assignment, CommandKind, Ending, FailureReason, Isolation, Job, Purpose, Status, Text,
 };
@@ -122,7 +123,7 @@ fn try_holdout(state: &State, task: &Task) -> Result<(), Judgment> {
     })?;
     if pairs.old.is_empty() {
         let head = state.head_of(task);
-        return Err(pairs.measure_next(line, head, head));
+        return Err(pairs.measure_next(line, tree_of(head), tree_of(head)));
     }
     Ok(())
 }

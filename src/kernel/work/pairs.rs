@@ -1,11 +1,11 @@
-//! Measuring two commits in turns, each in a scratch copy, so that both meet the same conditions.
+//! Measuring two trees in turns, each in a scratch copy, so that both meet the same conditions.
 
 use super::kind::Judgment;
 use crate::events::settings::Metric;
-use crate::events::{CommandKind, CommitId, Digest, Text, TrialTree};
+use crate::events::{CommandKind, CommitId, Text, TrialTree};
 use crate::kernel::proof::Trial;
 use crate::kernel::statistics::Side;
-use crate::kernel::task::Task;
+use crate::kernel::task::{ChangeSet, Task};
 
 /// What one command has measured so far, in a task's present turn.
 #[derive(Default)]
@@ -61,16 +61,16 @@ impl Pairs {
         self.count() >= metric.max_repeats as usize || self.took_ms / 1000 >= metric.repeat_time_s
     }
 
-    pub fn measure_next(&self, line: &Text, old: &CommitId, new: &CommitId) -> Judgment {
-        let commit = match self.next_side() {
+    pub fn measure_next(&self, line: &Text, old: TrialTree, new: TrialTree) -> Judgment {
+        let tree = match self.next_side() {
             Side::Old => old,
             Side::New => new,
         };
-        let tree = TrialTree {
-            commit: commit.clone(),
-            replaced: Vec::new(),
-            identity: Digest::of(&**commit),
-        };
         Judgment::Try(Box::new(Trial::new(CommandKind::Metric, line, tree)))
     }
+}
+
+/// The files of `commit`, as they are.
+pub fn tree_of(commit: &CommitId) -> TrialTree {
+    ChangeSet::default().tree_after(commit)
 }

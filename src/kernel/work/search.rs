@@ -78,9 +78,7 @@ pub fn changes_to_start(state: &State, task: &Task) -> Vec<Change> {
     let Some(start) = start_of(state, task) else {
         return Vec::new();
     };
-    let standing = files_that_stood(state, task);
-    let mut changes = ChangeSet::default();
-    changes.add(&Vec::from_iter(standing.iter().map(Change::reversed)));
+    let mut changes = files_that_stood(state, task).reversed();
     changes.add(&start.files.to_vec());
     changes.to_vec()
 }

@@ -117,7 +117,8 @@ impl ExperimentView {
 impl Series {
     pub fn of(state: &State) -> Option<Self> {
         let refinement = &state.refinement;
-        let baseline = refinement.baseline?.value;
+        // The loop's own baseline moves with the owner's commits, for as long as nothing is kept.
+        let baseline = refinement.experiments.first()?.parent_metric?;
         let mut series = Self {
             points: vec![Point {
                 iteration: 0,

@@ -191,15 +191,7 @@ fn files_with_drafts(state: &State, task: &Task) -> PinnedFiles {
 
 /// What a drafting task's own commands run on: the work so far, with its files added.
 pub fn tree_with_drafts(state: &State, task: &Task) -> TrialTree {
-    let drafts = task.drafts.iter();
-    TrialTree {
-        commit: state.head.clone(),
-        replaced: drafts
-            .map(|draft| (draft.path.clone(), draft.after.clone()))
-            .collect(),
-        // The result is for the agent, and nobody looks it up.
-        identity: Digest::default(),
-    }
+    task.drafts.tree_after(&state.head)
 }
 
 /// Whether the task's agent is owed the results of its reply. A small model that keeps going wrong
