@@ -72,6 +72,7 @@ def comments_and_marks_follow_a_diff_that_changes_under_them(rig: Rig) -> None:
     tab.keyboard.type("About alpha")
     tab.close()
     expect(page.locator("#comment-count")).to_have_text("2")
+    expect(page.locator("#listed-comments")).to_contain_text("a.py:4")
     page.get_by_role("button", name="Accept").click()
     expect(page.locator("#unsent-comments")).to_be_visible()
 

@@ -103,6 +103,7 @@ def a_live_item_is_approved_stopped_and_started_in_place(rig: Rig) -> None:
         asking = row.locator(".callout").get_attribute("id")
         row.get_by_role("button", name="Approve").click()
         expect(page.locator(f"[id='{asking}']")).to_have_count(0)
+        expect(row.locator(".title")).to_be_focused()
         if "wc -l" in command:
             break
     until("the command has run", lambda: rig.mock.has_heard("10 bill.py"))

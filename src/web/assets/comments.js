@@ -120,10 +120,20 @@ function showInDiff() {
   }
 }
 
+/**
+ * The comment with the number that its line has now.
+ * @param {Comment} comment
+ */
+function renumbered(comment) {
+  const line = lineOf(comment);
+  return line ? { ...comment, line: emptyCommentOn(line).line } : comment;
+}
+
 function showList() {
   const comments = saved();
   const rows = comments.map((comment) => {
-    const row = fromTemplate("listed-comment", { place: `${comment.path}:${comment.line}`, text: comment.text });
+    const place = `${comment.path}:${renumbered(comment).line}`;
+    const row = fromTemplate("listed-comment", { place, text: comment.text });
     one("button", row).addEventListener("click", () => {
       save({ ...comment, text: "" });
       showAfresh();
@@ -131,7 +141,7 @@ function showList() {
     return row;
   });
   one("#listed-comments ul").replaceChildren(...rows);
-  /** @type {HTMLInputElement} */ (one("#listed-comments input")).value = JSON.stringify(comments);
+  /** @type {HTMLInputElement} */ (one("#listed-comments input")).value = JSON.stringify(comments.map(renumbered));
   document.querySelector("#comment-count")?.replaceChildren(comments.length > 0 ? String(comments.length) : "");
   document.querySelector("#unsent-comments")?.toggleAttribute("hidden", comments.length === 0);
 }

@@ -75,6 +75,7 @@ function replace(path, content) {
 function show(path, html) {
   if (path === shown.path && html === shown.html) return;
   const focused = document.activeElement;
+  const rowId = above(focused, "[data-scope]")?.id;
   const isAnother = path !== shown.path;
   if (isAnother) replace(path, parse(html));
   else morph(main, parse(html));
@@ -90,6 +91,9 @@ function show(path, html) {
   watchLazyParts();
   announceChange();
   if (!isAnother) rescue(focused);
+  // Its row may have moved to another list, or its button be gone. The next key goes on from that row.
+  const row = document.getElementById(rowId ?? "");
+  if (row && document.activeElement === document.body) all("[data-stop]", row)[0]?.focus();
 }
 
 function focusHeading() {
