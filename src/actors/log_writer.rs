@@ -56,20 +56,24 @@ impl LogWriter {
     }
 
     /// Makes a log that appears whole or not at all: `past`, which a fork copies as it is, and
-    /// then the owner's `first` event. `visit` sees them all as they were stored.
+    /// then the owner's `first` events. `visit` sees them all as they were stored.
     pub fn create(
         path: &Path,
         redact: Redact,
         mut past: Vec<Envelope>,
-        first: Event,
+        first: Vec<Event>,
         visit: impl FnMut(&Envelope, &State),
     ) -> Result<Self> {
         let mut state = State::default();
         for envelope in &past {
             state.apply(envelope);
         }
-        let first = admit(&state, Draft::new(Party::Owner, first), clock(&state));
-        past.push(first.context("the run cannot begin from that state")?);
+        for event in first {
+            let envelope = admit(&state, Draft::new(Party::Owner, event), clock(&state));
+            let envelope = envelope.context("the run cannot begin from that state")?;
+            state.apply(&envelope);
+            past.push(envelope);
+        }
         let store = Store::create(path, &past, redact).context("cannot begin the run's log")?;
         Ok(Self::read(Arc::new(store), visit)?)
     }
@@ -151,7 +155,14 @@ mod tests {
 
     fn writer_after(folder: &Path, past: Vec<Envelope>) -> LogWriter {
         let redact: Redact = Arc::new(|text| text.into());
-        LogWriter::create(&folder.join("log"), redact, past, said("one"), |_, _| {}).unwrap()
+        LogWriter::create(
+            &folder.join("log"),
+            redact,
+            past,
+            vec![said("one")],
+            |_, _| {},
+        )
+        .unwrap()
     }
 
     #[test]

@@ -85,7 +85,7 @@ impl LineComment {
 }
 
 /// On one line, a text can be no order but this.
-fn requirement(text: &str) -> String {
+pub fn requirement(text: &str) -> String {
     let words = Vec::from_iter(text.split_whitespace());
     format!("REQUIREMENT: {}", words.join(" "))
 }

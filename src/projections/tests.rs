@@ -131,7 +131,7 @@ fn what_if(log: &[Envelope], change: impl Fn(&mut Settings)) -> String {
 fn page(log: &[Envelope]) -> String {
     let mut page = Page::default();
     let state = fold(log, |envelope, state| page.apply(envelope, state));
-    page.render(&state, false, None)
+    page.render(&state, false, &state.head, None)
 }
 
 fn postmortem(log: &[Envelope]) -> String {

@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::rig::night::team;
 use crate::rig::*;
@@ -149,6 +149,53 @@ fn a_conflict_keeps_an_item_out_with_those_built_on_it() {
         .says("conflicts with the branch in a.txt")
         .says("since item 1 does");
     assert_eq!(project.git(&["log", "-1", "--format=%s"]), "Add my own");
+}
+
+#[test]
+fn an_item_that_is_built_again_keeps_all_that_the_owner_has_required() {
+    let project = Project::for_night();
+    project.add("a", &[]);
+    project.model.script(|call| match &*call.agent {
+        "qa" if call.stage != "review" => {
+            String::from_iter((2..5).map(|id| format!("JUDGED: R{id} only a reader can tell\n")))
+        }
+        _ => team(call, || write("a.txt", &call.stage) + DONE),
+    });
+    project.night(&[]).exits(0);
+    let heard = "REQUIREMENT: Be brief\nREQUIREMENT: Be kind\nGo on.";
+    project.clk(&["backlog", "redo", "1", heard]).exits(0);
+    project.night(&[]).exits(0);
+    project.put("a.txt", "the owner's\n");
+    project.commit("Add my own");
+    accept(&project, &["1"]).exits(1).says("conflicts");
+    let unheard = "WITHDRAW: R3\nREQUIREMENT: Be exact";
+    project.clk(&["backlog", "redo", "1", unheard]).exits(0);
+    project.night(&[]);
+
+    let events = project.clk(&["replay", "1", "--json"]).exits(0).json();
+    let added = of_kind(&events, "requirement_added").map(Value::to_string);
+    let added = Vec::from_iter(added.skip(1));
+    assert_eq!(added.len(), 2, "{added:?}");
+    assert!(added[0].contains("Be brief") && added[1].contains("Be exact"));
+}
+
+#[test]
+fn verify_and_the_html_report_say_that_the_owners_commit_on_an_items_branch_is_unchecked() {
+    let project = two_ready("test -s a.txt", &[]);
+    let untouched = project.clk(&["verify", "1"]).exits(0);
+    assert!(!untouched.text().contains("the receipt is of"));
+
+    project.git(&["switch", "-q", &project.branch_of(1)]);
+    project.put("extra.txt", "mine\n");
+    project.commit("Add more");
+    project
+        .clk(&["verify", "1"])
+        .says("where the item's branch is now");
+    project
+        .clk(&["replay", "1", "--html", "page.html"])
+        .exits(0);
+    let page = project.text("page.html");
+    assert!(page.contains("extra.txt") && page.contains("are not checked"));
 }
 
 #[test]

@@ -20,7 +20,6 @@ use crate::projections::views::dashboard::{
 };
 use crate::projections::views::diff::DiffView;
 use crate::projections::views::file_trail::FileTrail;
-use crate::workspace::git::{Repo, run_branch};
 use crate::workspace::paths::RunDir;
 
 /// One run, as of its last [`RunReader::refresh`].
@@ -115,18 +114,9 @@ impl RunReader {
         }
     }
 
-    /// The commit that its diff leads to. Accepting an item also lands what the owner has
-    /// committed on its branch, so that is shown too.
+    /// The commit that its diff leads to.
     pub fn tip(&self) -> CommitId {
-        let state = self.state();
-        let of_branch = || {
-            Repo::open(self.project.dir.owners_root())
-                .ok()?
-                .tip_of(&run_branch(&state.run))
-        };
-        let is_for_review = state.run.item().is_some() && !self.is_live();
-        let tip = is_for_review.then(of_branch).flatten();
-        tip.unwrap_or_else(|| state.head.clone())
+        changes::tip(&self.project, self.state(), self.is_live())
     }
 
     pub fn diff(&mut self) -> Result<Arc<DiffView>> {

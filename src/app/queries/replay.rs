@@ -204,9 +204,10 @@ pub fn write_html(project: &Project, log: &Path, file: &Path) -> Result<()> {
     let live = project.is_live_log(log);
     let mut page = Page::default();
     let state = fold(log, |envelope, state| page.apply(envelope, state)).whole()?;
+    let tip = changes::tip(project, &state, live);
     // A log that has been copied elsewhere still gives the rest.
-    let changes = changes::up_to(project, &state, &state.head).ok();
-    fs::write(file, page.render(&state, live, changes.as_ref()))
+    let changes = changes::up_to(project, &state, &tip).ok();
+    fs::write(file, page.render(&state, live, &tip, changes.as_ref()))
         .with_context(|| format!("cannot write {}", file.display()))
 }
 

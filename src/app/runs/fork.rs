@@ -79,7 +79,13 @@ fn branch_off(
         run: run.id().clone(),
         branch,
     };
-    LogWriter::create(&run.log(), session.redactor(), events, forked, |_, _| {})?;
+    LogWriter::create(
+        &run.log(),
+        session.redactor(),
+        events,
+        vec![forked],
+        |_, _| {},
+    )?;
     let history = History::read(run, observer)?;
     resume::go_on(session, history, Resumption::SignedOff, said, observer)
 }

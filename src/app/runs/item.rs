@@ -15,8 +15,9 @@ use crate::events::{Idea, Job, Resumption};
 
 /// What the backlog has for an item's run.
 pub struct ItemWork {
-    /// For a run that has no log yet.
+    /// For a run that has no log yet: its idea, and what the owner says at its start.
     pub idea: Idea,
+    pub first_orders: Option<String>,
     /// For one that has: what it has not heard.
     pub news: Option<String>,
     /// The worktrees of the items before it that have packages of their own.
@@ -44,5 +45,5 @@ pub fn work_on_item(
     }
     cut_branch()?;
     session.prepare_worktree(settings, None, work.lenders, observer)?;
-    start::begin(session, work.idea, Job::Build, observer)
+    start::begin(session, work.idea, Job::Build, work.first_orders, observer)
 }

@@ -101,7 +101,7 @@ pub fn start_or_resume(
         .idea
         .or(saved)
         .map_or_else(|| implied_idea(&job), Ok)?;
-    begin(session, idea, job, observer)
+    begin(session, idea, job, None, observer)
 }
 
 /// `project` is the new run's own.
@@ -118,7 +118,7 @@ pub fn start_in_worktree(
     let idea = request.idea.map_or_else(|| implied_idea(&job), Ok)?;
     let session = Session::open(project, overrides, observer)?;
     session.prepare_worktree(&session.config.settings, None, Vec::new(), observer)?;
-    begin(session, idea, job, observer)
+    begin(session, idea, job, None, observer)
 }
 
 fn choose(session: &Session, wanted: &Wanted, last: &State) -> Result<Choice> {
@@ -226,11 +226,12 @@ fn no_idea(purpose: &str, command: &str) -> anyhow::Error {
     )
 }
 
-/// Logs the run's first event, and sees the run through. If it has a worktree, that is ready.
+/// Logs the run's first event along with what the owner has `said`, and sees the run through. If it has a worktree, that is ready.
 pub fn begin(
     session: Session,
     idea: Idea,
     job: Job,
+    said: Option<String>,
     observer: &mut dyn Observer,
 ) -> Result<FinishedRun> {
     let project = session.project;
@@ -277,7 +278,8 @@ pub fn begin(
     faults::point("before the log")?;
     let lock = project.lock_run(&dir)?;
     let mut postmortem = Postmortem::default();
-    let first = Event::RunStarted(Box::new(spec));
+    let mut first = vec![Event::RunStarted(Box::new(spec))];
+    first.extend(said.map(|text| Event::OwnerSaid { text: text.into() }));
     let writer = LogWriter::create(
         &dir.log(),
         session.redactor(),

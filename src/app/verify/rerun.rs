@@ -18,7 +18,7 @@ use crate::events::{
 use crate::kernel::proof::{self, Case, CaseRequirement};
 use crate::projections::views::receipt::{Receipt, ReceiptFile};
 use crate::text::{list, printable};
-use crate::workspace::git::Repo;
+use crate::workspace::git::{Repo, run_branch};
 
 /// Each claim of the receipt, and whether it holds.
 pub fn check(
@@ -122,11 +122,18 @@ fn warnings(repo: &Repo, receipt: &Receipt, uncommitted: &[&ReceiptFile]) -> Res
         warnings
             .push("the receipt names no test suite, so regressions are not looked for".to_owned());
     }
-    if !repo.descends_from(&repo.head()?, &receipt.commit)? {
-        let commit = receipt.commit.short();
-        warnings.push(format!(
+    let commit = receipt.commit.short();
+    // An item waits for its review on a branch of its own, which is what accepting it lands.
+    let items_branch = receipt.run.item().map(|_| run_branch(&receipt.run));
+    match items_branch.and_then(|branch| repo.tip_of(&branch)) {
+        Some(tip) if tip != receipt.commit => warnings.push(format!(
+            "the receipt is of {commit}, and says nothing of {}, where the item's branch is now",
+            tip.short()
+        )),
+        None if !repo.descends_from(&repo.head()?, &receipt.commit)? => warnings.push(format!(
             "the receipt is of {commit}, which HEAD does not include"
-        ));
+        )),
+        _ => {}
     }
     Ok(warnings)
 }

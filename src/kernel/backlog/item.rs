@@ -29,6 +29,8 @@ pub struct Item {
     /// How many of those its run has heard, and how many it was given at its latest start.
     pub words_heard: usize,
     pub words_given: usize,
+    /// How many of them its earlier runs had heard.
+    pub words_heard_earlier: usize,
     /// Why it is to be built again from the start.
     pub rebuild: Option<Text>,
     /// Why its present run was begun in place of an earlier one.
@@ -79,6 +81,7 @@ impl Item {
             words: Vec::new(),
             words_heard: 0,
             words_given: 0,
+            words_heard_earlier: 0,
             rebuild: None,
             rebuilt_for: None,
             doubt: None,
@@ -157,6 +160,7 @@ impl Item {
         if self.run() != Some(run) {
             self.runs.push(run.clone());
             self.report = None;
+            self.words_heard_earlier = self.words_heard_earlier.max(self.words_heard);
             self.words_heard = 0;
             self.rebuilt_for = self.rebuild.take();
         }

@@ -7,7 +7,7 @@ use super::diff::Colouring;
 use super::markup::{clean, panel, prose};
 use super::timeline::Timeline;
 use super::{diff, evidence, graph, metric, notes, summary};
-use crate::events::Envelope;
+use crate::events::{CommitId, Envelope};
 use crate::kernel::State;
 use crate::projections::reports::postmortem::{Postmortem, cause};
 use crate::projections::tracker::TaskTracker;
@@ -36,9 +36,17 @@ impl Page {
         self.timeline.apply(envelope, state, record);
     }
 
-    /// `live` says whether a process is working on the run. Only a repository can give `changes`.
-    pub fn render(&self, state: &State, live: bool, changes: Option<&DiffView>) -> String {
-        let receipt = Receipt::with_screenshots(state);
+    /// `live` says whether a process is working on the run. `changes` lead to `tip`, and only a
+    /// repository can give them.
+    pub fn render(
+        &self,
+        state: &State,
+        live: bool,
+        tip: &CommitId,
+        changes: Option<&DiffView>,
+    ) -> String {
+        let mut receipt = Receipt::with_screenshots(state);
+        receipt.head.clone_from(tip);
         let mut sections = self.postmortem.work_sections(state);
         sections.push(self.postmortem.waiting(state, live));
         let label = status::label(state, live);
