@@ -49,6 +49,7 @@ def every_route_answers_as_its_description_says(rig: Rig) -> None:
     streamed = rig.ask("/api/runs/1/stream", **{"Last-Event-ID": "2"})[1]
     data = [json.loads(line.removeprefix("data:")) for line in streamed.splitlines() if line.startswith("data:")]
     assert data == [json.loads(line) for line in rig.clk("replay", "1", "--json").splitlines()][2:] + [{"error": None}]
+    assert '{"error":null}' in rig.ask("/api/runs/1/stream?after=99999")[1]
 
     assert ask("/api/runs/{run}/verify", {})["verification"]["is_true"]
     assert "not ready" in ask("/api/items/{item}/accept", {}, item=2, status=400)["error"]

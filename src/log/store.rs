@@ -355,6 +355,10 @@ fn scan_records(
     let blob_reader = Rc::new(BlobReader::new(transaction)?);
     let mut converter = (format == v1::FORMAT_VERSION).then(v1::Converter::default);
     let length = tables::read_meta(transaction, LENGTH_KEY);
+    // A client may ask for what follows an event that is yet to come.
+    let seen = length
+        .as_ref()
+        .map_or(seen, |length| seen.min(Seq(*length)));
     // The converter needs all that came before an event.
     let mut last = match (&converter, &length) {
         (Some(_), _) => Seq(0),
