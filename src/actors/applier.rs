@@ -341,6 +341,9 @@ impl InTree<'_> {
         let guard = self.guard()?;
         let stamp = self.request.stamp(&self.cx.state);
         let meter = self.meter();
+        let measures_project =
+            command.kind == CommandKind::Metric && is_in_project && command.trial.is_none();
+        let logged_head = measures_project.then(|| self.cx.state.head.clone());
         let command = command.clone();
         // No check may pass thanks to a process that an agent has left running.
         let line = self
@@ -373,6 +376,10 @@ impl InTree<'_> {
             if let ApplierOutcome::Ran(report) = &mut outcome {
                 report.remarks.extend(remark);
                 meter.measure(&command, report);
+                if let Some(logged) = logged_head {
+                    let head = Repo::open(resources.checkout.root())?.head()?;
+                    report.measured.has_head_moved = head != logged;
+                }
             }
             Ok(Some(outcome))
         }))

@@ -138,6 +138,9 @@ pub struct Measurements {
     /// Whether it was seen to change the installed packages in any way.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub changes_packages: bool,
+    /// Whether a metric may have measured a commit of the owner's that the log does not know of.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub has_head_moved: bool,
 }
 
 /// The totals of a test run.

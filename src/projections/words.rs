@@ -8,7 +8,7 @@ use crate::events::{
     Prompt, ProofStatus, RefName, Remedy, ReworkCause, Settings, Speaker, StageId, Text, Time,
     Trip, USUAL_SHELF,
 };
-use crate::kernel::{KeptFrom, Spend, State};
+use crate::kernel::{KeptFrom, Number, Spend, State};
 use crate::text::{count, duration, headline, list, printable};
 
 pub const DRY_RUN: &str = "Dry run: no model is called, and the files are stubs.";
@@ -236,10 +236,14 @@ pub fn proof(state: &State) -> String {
     }
 }
 
-/// The protected files that agents were allowed to change, the plans that were dropped, and what
+/// Broken limits, the protected files that agents were allowed to change, the plans that were dropped, and what
 /// became of the files that both the owner and an agent changed.
 pub fn concessions(state: &State) -> Vec<String> {
+    let broken = state.refinement.broken_limits();
+    let broken =
+        broken.map(|(limit, value)| format!("`{}`, with {}", first_line(limit), Number(*value)));
     let lists = [
+        ("The work that stands breaks a limit", short_list(broken)),
         (
             "Protected files released by the owner",
             short_list(&state.settings.gate.allow),

@@ -172,6 +172,58 @@ fn a_change_gets_neither_the_credit_nor_the_blame_for_a_commit_of_the_owners() {
 }
 
 #[test]
+fn a_commit_of_the_owners_during_the_gate_does_not_count_for_the_change_either() {
+    let project = project_of_two_numbers();
+    project
+        .model
+        .script(|call| write("ralphs", ["40", "45", "30"][iteration(call) - 1]));
+    // The second iteration's gate waits for the owner.
+    let gate =
+        "! grep -q 45 ralphs || { touch ~/asked; until [ -e ~/answered ]; do sleep 0.05; done; }";
+    let running = project.start(&[
+        "loop",
+        "Lower it",
+        "--validate",
+        gate,
+        "--metric",
+        "sh metric.sh",
+        "--minimize",
+        "--max-iterations",
+        "3",
+    ]);
+    wait_until("the gate runs", || project.home.join("asked").exists());
+    owner_commits(&project.root, "owners", "10");
+    fs::write(project.home.join("answered"), "").unwrap();
+    running
+        .wait()
+        .exits(0)
+        .says("the metric is 145, no better than 140")
+        .says("from 150 to 40; that includes commits that are not ralph's");
+    assert_eq!(experiments(&project, "kept"), json!([true, false, true]));
+    project.assert_log_is_the_truth();
+}
+
+#[test]
+fn the_report_says_so_if_the_gain_was_in_an_ignored_file_or_a_limit_stays_broken() {
+    let project = project_of_two_numbers();
+    project.put(".gitignore", "owners\n");
+    project.git(&["rm", "-q", "--cached", "owners"]);
+    project.commit("Keep the data out");
+    project
+        .model
+        .replies([write("ralphs", "55") + &run("echo 1 >owners") + DONE]);
+    let once = [&LOWER_METRIC_SH[..], &["--max-iterations", "1"]].concat();
+    project
+        .clk(&once)
+        .says("measured anew the metric is no better: it went from 51 to 56");
+
+    project.model.replies([write("ralphs", "30") + DONE]);
+    project
+        .clk(&[&once[..], &["--limit", "cat ralphs <= 20"]].concat())
+        .says("breaks a limit: `cat ralphs <= 20`, with 55");
+}
+
+#[test]
 fn a_loop_in_worktrees_measures_again_after_a_commit_of_the_owners() {
     let project = project_of_two_numbers();
     let root = project.root.clone();

@@ -37,6 +37,8 @@ pub struct Experiment {
     pub is_sourced: bool,
     /// Whether it has a new and sourced finding, or has beaten the attempt that it started from.
     pub is_progress: bool,
+    /// Whether the owner has committed while it was under way.
+    pub is_overtaken: bool,
     pub fate: Fate,
     /// `None` if it was accepted.
     pub failure: Option<FailureReason>,

@@ -3,6 +3,7 @@
 use super::experiment::{Experiment, Fate, is_same_question};
 use super::readings::{Confirmation, Number, Reading};
 use crate::events::{FailureReason, LoopMode, Settings, TaskId, Text, TreeId};
+use crate::protocol::limit::Limit;
 use crate::text::count;
 
 /// The record of a run's loop.
@@ -16,6 +17,8 @@ pub struct Refinement {
     pub is_noisy: bool,
     /// The metric of the work that stands, as that grew.
     measurements: Vec<Measurement>,
+    /// Each `--limit`, with what its command gave for work that no iteration has improved on yet.
+    pub limit_values: Vec<(Text, f64)>,
     /// In the order in which they ended.
     pub experiments: Vec<Experiment>,
     /// How many of them had ended when anything but an iteration last changed the tree.
@@ -32,6 +35,8 @@ struct Measurement {
     output: Text,
     /// The kept iteration that made the tree. `None` if a stage or the owner did.
     iteration: Option<TaskId>,
+    /// Whether the tree has anything new but an iteration's work.
+    has_other_work: bool,
     confirmation: Option<Confirmation>,
 }
 
@@ -64,7 +69,7 @@ impl Refinement {
     }
 
     /// Something other than an iteration has changed the tree.
-    pub fn outdate_attempts(&mut self) {
+    fn outdate_attempts(&mut self) {
         self.outdated = self.experiments.len();
     }
 
@@ -106,6 +111,7 @@ impl Refinement {
             reading,
             output,
             iteration: None,
+            has_other_work: true,
             confirmation: None,
         });
     }
@@ -124,13 +130,19 @@ impl Refinement {
                     reading,
                     output,
                     iteration: Some(experiment.task.clone()),
+                    has_other_work: experiment.is_overtaken,
                     confirmation: None,
-                })
+                });
+                self.limit_values.clear();
             }
             Some((_, output)) => self.losing_output = Some((experiment.label(), output)),
             None => {}
         }
+        let outdates_others = experiment.is_kept() && experiment.is_overtaken;
         self.experiments.push(experiment);
+        if outdates_others {
+            self.outdate_attempts();
+        }
     }
 
     pub fn record_confirmation(&mut self, confirmation: Confirmation) {
@@ -219,6 +231,9 @@ impl Refinement {
         };
         let as_it_went = format!("from {} to {}", Number(first.value), Number(best));
         text += &match self.confirmation().map(|confirmed| &confirmed.metric) {
+            Some(Ok(estimate)) if estimate.gain <= 0.0 => {
+                format!(", but measured anew the metric is no better: it went {estimate}")
+            }
             Some(Ok(estimate)) => format!(", and the metric went {estimate}"),
             Some(Err(why)) => {
                 format!(", and the metric went {as_it_went} (not confirmed, since {why})")
@@ -233,7 +248,24 @@ impl Refinement {
             Some(Err(why)) => text += &format!("; there is no holdout figure, since {why}"),
             None => {}
         }
+        if self.has_other_work_since_first_gain() {
+            text += &format!("; that includes commits that are not {mode}'s");
+        }
         Some(text)
+    }
+
+    fn has_other_work_since_first_gain(&self) -> bool {
+        let measurements = self.measurements.iter();
+        let from_first_gain = measurements.skip_while(|measured| measured.iteration.is_none());
+        from_first_gain.skip(1).any(|later| later.has_other_work)
+    }
+
+    /// The limits that the work that stands does not keep, each with its value.
+    pub fn broken_limits(&self) -> impl Iterator<Item = &(Text, f64)> {
+        let is_broken = |(text, value): &&(Text, f64)| {
+            Limit::parse(text).is_some_and(|limit| !limit.allows(*value))
+        };
+        self.limit_values.iter().filter(is_broken)
     }
 
     /// The same, and whether a plateau or its budget has ended it.

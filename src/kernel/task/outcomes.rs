@@ -304,6 +304,7 @@ impl Task {
         }
         self.deliveries.sources.push(seq);
         self.turn.notes.push(Note::Ran(run));
+        self.tree_use.is_overtaken |= report.measured.has_head_moved;
         // All that a check can add to the work is lock files.
         self.add_work(&report.changes);
         if report.is_in_view {

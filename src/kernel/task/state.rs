@@ -141,7 +141,7 @@ pub struct TreeUse {
     pub commits: Vec<CommitId>,
     /// The commit that the first of those lies on.
     pub(super) base: Option<CommitId>,
-    /// Whether someone else's commit has come before, between or after them.
+    /// Whether someone else has committed before, between or after them.
     pub(super) is_overtaken: bool,
 }
 

@@ -39,6 +39,7 @@ pub fn record(state: &mut State, task: &Task, ending: &Ending) {
         metric: reading.map(|reading| reading.value),
         is_sourced: has_run || reading.is_some(),
         is_progress: false,
+        is_overtaken: task.is_overtaken(),
         fate: fate_of(task, ending),
         failure: match ending {
             Ending::Accepted(_) => None,
@@ -59,9 +60,6 @@ pub fn record(state: &mut State, task: &Task, ending: &Ending) {
     state
         .refinement
         .record_experiment(experiment, measured, &state.tree);
-    if task.is_overtaken() && ending.is_accepted() {
-        state.refinement.outdate_attempts();
-    }
 }
 
 fn fate_of(task: &Task, ending: &Ending) -> Fate {

@@ -61,6 +61,7 @@ impl Work for MetricBaseline {
             if state.refinement.baseline.is_none() {
                 state.refinement.baseline_ms = state.now.ms_since(task.start.at);
             }
+            state.refinement.limit_values = limit_values(state, task);
             state
                 .refinement
                 .record_baseline(reading, output, &state.tree);
@@ -78,11 +79,11 @@ fn measure(state: &State, task: &Task) -> Result<String, Judgment> {
         return Err(Judgment::Check(CommandKind::Metric, line));
     };
     let reading = format!("{}, with a spread of {}", Number(value), Number(spread));
-    if state.refinement.baseline.is_some() {
-        return Ok(format!("the metric is now {reading}"));
-    }
-    // A mistake in these would otherwise show only after the model has been paid.
+    // A mistake in a limit or the holdout would otherwise show only after the model has been paid.
     let broken_limits = try_limits(state, task)?;
+    if state.refinement.baseline.is_some() {
+        return Ok(format!("the metric is now {reading}{broken_limits}"));
+    }
     try_holdout(state, task)?;
     Ok(format!("the metric starts at {reading}{broken_limits}"))
 }
@@ -94,8 +95,7 @@ fn try_limits(state: &State, task: &Task) -> Result<String, Judgment> {
         let Some(limit) = Limit::parse(text) else {
             continue;
         };
-        let mut runs = task.turn.commands(CommandKind::Metric);
-        let Some(run) = runs.find(|run| &*run.line == limit.command) else {
+        let Some(run) = run_of(task, &limit) else {
             return Err(Judgment::Check(CommandKind::Metric, limit.command.into()));
         };
         let value = run
@@ -108,6 +108,20 @@ fn try_limits(state: &State, task: &Task) -> Result<String, Judgment> {
         }
     }
     Ok(remarks)
+}
+
+fn limit_values(state: &State, task: &Task) -> Vec<(Text, f64)> {
+    let with_value = |text: &Text| {
+        let run = run_of(task, &Limit::parse(text)?)?;
+        Some((text.clone(), run.metric().ok()?))
+    };
+    let limits = state.settings.metric.limits.iter();
+    limits.filter_map(with_value).collect()
+}
+
+fn run_of<'a>(task: &'a Task, limit: &Limit) -> Option<&'a CommandRun> {
+    let mut runs = task.turn.commands(CommandKind::Metric);
+    runs.find(|run| &*run.line == limit.command)
 }
 
 /// It is tried in a scratch copy, as it will be at the end.
