@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use serde_json::{Value, json};
+use serde_json::json;
 
 use crate::rig::night::team;
 use crate::rig::*;
@@ -157,26 +157,55 @@ fn an_item_that_is_built_again_keeps_all_that_the_owner_has_required() {
     project.add("a", &[]);
     project.model.script(|call| match &*call.agent {
         "qa" if call.stage != "review" => {
-            String::from_iter((2..5).map(|id| format!("JUDGED: R{id} only a reader can tell\n")))
+            let judged = (2..7).map(|id| format!("JUDGED: R{id} only a reader can tell\n"));
+            String::from_iter(judged) + "CHECK: R1 grep -q -e build -e rework a.txt\n"
         }
-        _ => team(call, || write("a.txt", &call.stage) + DONE),
+        _ => team(call, || {
+            write("a.txt", &call.stage) + &write("b.txt", "B") + DONE
+        }),
     });
+    let redo = |words: &str| project.clk(&["backlog", "redo", "1", words]).exits(0);
     project.night(&[]).exits(0);
-    let heard = "REQUIREMENT: Be brief\nREQUIREMENT: Be kind\nGo on.";
-    project.clk(&["backlog", "redo", "1", heard]).exits(0);
+    redo("REQUIREMENT: Be loud\nREQUIREMENT: Be brief\nREQUIREMENT: Be kind\nGo on.");
+    redo("WITHDRAW: R2\nCHECK: R3 test -s b.txt");
     project.night(&[]).exits(0);
     project.put("a.txt", "the owner's\n");
     project.commit("Add my own");
     accept(&project, &["1"]).exits(1).says("conflicts");
-    let unheard = "WITHDRAW: R3\nREQUIREMENT: Be exact";
-    project.clk(&["backlog", "redo", "1", unheard]).exits(0);
-    project.night(&[]);
+    redo("REQUIREMENT: Be slow\nREQUIREMENT: Be exact");
+    redo("WITHDRAW: R4 R5");
+    project.night(&[]).exits(0);
 
-    let events = project.clk(&["replay", "1", "--json"]).exits(0).json();
-    let added = of_kind(&events, "requirement_added").map(Value::to_string);
-    let added = Vec::from_iter(added.skip(1));
-    assert_eq!(added.len(), 2, "{added:?}");
-    assert!(added[0].contains("Be brief") && added[1].contains("Be exact"));
+    let shown = project.clk(&["replay", "1"]).exits(0);
+    let listed = &project.items()[0]["requirements"];
+    let ids = listed.as_array().unwrap().iter().map(|known| &known["id"]);
+    assert_eq!(Vec::from_iter(ids), ["R1", "R3", "R6"]);
+    shown.says("Be exact").says("test -s b.txt");
+    let last = project.model.calls().pop().unwrap();
+    assert!(last.prompt.contains("has since withdrawn this: Be loud"));
+}
+
+#[test]
+fn a_requirement_outlasts_a_run_that_is_replaced_before_it_has_listed_any() {
+    let project = two_ready("test -s a.txt", &["--after", "1"]);
+    project.model.script(|call| {
+        let path = if call.item == "1" { "a.txt" } else { "b.txt" };
+        team(call, || write(path, &call.stage) + DONE)
+    });
+    let backlog = |words: &[&str]| project.clk(&[&["backlog"], words].concat()).exits(0);
+    backlog(&["redo", "2", "Be brief"]);
+    project.night(&[]);
+    backlog(&["redo", "1", "Be kind"]);
+    project.night(&[]);
+    backlog(&["redo", "2"]);
+    // This budget does not even pay for the chief's plan.
+    project.night(&["--new", "--max-tokens", "10"]).exits(3);
+    backlog(&["reject", "1"]);
+    backlog(&["redo", "2"]);
+    project.night(&["--new"]);
+    let events = project.clk(&["replay", "2", "--json"]).exits(0).json();
+    let mut added = of_kind(&events, "requirement_added");
+    assert!(added.any(|event| event.to_string().contains("Be brief")));
 }
 
 #[test]

@@ -11,6 +11,7 @@ mod queue;
 mod review;
 mod stint;
 mod watch;
+mod wishes;
 mod work;
 
 use anyhow::Result;

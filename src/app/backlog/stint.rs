@@ -3,18 +3,18 @@
 use anyhow::{Context, Result};
 
 use super::flags;
+use super::wishes::Wishes;
 use super::work::{self, Work};
+use crate::app::idea;
 use crate::app::ledger::Ledger;
 use crate::app::observer::Observer;
 use crate::app::project::Project;
 use crate::app::runs::{self, ItemWork};
-use crate::app::{feedback, idea};
 use crate::config::Override;
 use crate::error::usage;
 use crate::events::backlog::{Acceptance, ItemSource, Limits};
-use crate::events::{CommitId, Idea, RequirementSource};
+use crate::events::{CommitId, Idea};
 use crate::kernel::backlog::{Fate, Item};
-use crate::protocol::orders::{self, Order};
 use crate::text::{abridged, list};
 use crate::workspace::git::{Conflict, Repo, run_branch};
 
@@ -39,10 +39,10 @@ pub fn work_on_item(
             .iter()
             .map(|words| &**words),
     );
-    let earlier = earlier_work(&ledger, &repo, item);
+    let wishes = Wishes::of(&ledger, item);
     let work = ItemWork {
-        idea: idea_of(&repo, item, earlier.as_ref(), &words)?,
-        first_orders: owners_requirements(item, earlier.as_ref()),
+        idea: idea_of(&ledger, &repo, item, &words, &wishes)?,
+        first_orders: (!wishes.orders.is_empty()).then(|| wishes.orders.join("\n")),
         news: (!words.is_empty()).then(|| words.join("\n\n")),
         lenders: work::lenders(&ledger, ledger.backlog.before(item).into_iter()),
         overrides: overrides(item, night_flags).context("the night has granted it nothing")?,
@@ -72,7 +72,13 @@ fn overrides(item: &Item, mut overrides: Vec<Override>) -> Option<Vec<Override>>
     Some(overrides)
 }
 
-fn idea_of(repo: &Repo, item: &Item, earlier: Option<&Work>, words: &[&str]) -> Result<Idea> {
+fn idea_of(
+    ledger: &Ledger,
+    repo: &Repo,
+    item: &Item,
+    words: &[&str],
+    wishes: &Wishes,
+) -> Result<Idea> {
     let mut statement = item.spec.text.to_string();
     if let ItemSource::Issue(number) = item.spec.source {
         statement += &format!(
@@ -83,53 +89,22 @@ fn idea_of(repo: &Repo, item: &Item, earlier: Option<&Work>, words: &[&str]) -> 
     if !words.is_empty() {
         statement += &format!("\n\nThe owner has added:\n{}", words.join("\n\n"));
     }
+    for text in &wishes.withdrawn {
+        statement += &format!("\n\nThe owner has since withdrawn this: {text}");
+    }
     if let Some(why) = &item.rebuilt_for {
         statement += &format!(
             "\n\nThis was built before, and must be built again on the present files: {why}"
         );
-        statement += &earlier
-            .and_then(|work| earlier_attempt(repo, work))
-            .unwrap_or_default();
+        statement += &earlier_attempt(ledger, repo, item).unwrap_or_default();
     }
     idea::capture(&abridged(&statement, MAX_IDEA_BYTES))
 }
 
-/// That of the run which the present one replaces.
-fn earlier_work(ledger: &Ledger, repo: &Repo, item: &Item) -> Option<Work> {
-    item.rebuilt_for.as_ref()?;
+fn earlier_attempt(ledger: &Ledger, repo: &Repo, item: &Item) -> Option<String> {
     let mut earlier = item.clone();
     earlier.runs.pop();
-    Work::of(ledger, repo, &earlier).ok()
-}
-
-/// What the owner has required of the item, as orders to a new run, whose chief might leave it out.
-fn owners_requirements(item: &Item, earlier: Option<&Work>) -> Option<String> {
-    let known = earlier.iter().flat_map(|work| &work.receipt.requirements);
-    let owners = known.filter(|known| known.source == RequirementSource::Owner);
-    let mut required = Vec::from_iter(owners.map(|known| (Some(&known.id), &*known.text)));
-    let unheard = item
-        .words
-        .iter()
-        .take(item.words_given)
-        .skip(item.words_heard_earlier);
-    for order in unheard
-        .flat_map(|words| words.lines())
-        .filter_map(orders::parse)
-    {
-        match order {
-            Order::Add(_, text) => required.push((None, text)),
-            Order::Withdraw(ids) => {
-                required.retain(|(id, _)| id.is_none_or(|id| !ids.contains(id)))
-            }
-            // A new run numbers its requirements anew.
-            Order::Check(..) | Order::Judged(..) => {}
-        }
-    }
-    let lines = Vec::from_iter(required.iter().map(|(_, text)| feedback::requirement(text)));
-    (!lines.is_empty()).then(|| lines.join("\n"))
-}
-
-fn earlier_attempt(repo: &Repo, work: &Work) -> Option<String> {
+    let work = Work::of(ledger, repo, &earlier).ok()?;
     let (base, tip) = (&work.receipt.base, &work.tip);
     let patch = abridged(&repo.patch_between(base, tip).ok()?, MAX_PATCH_BYTES);
     Some(format!(

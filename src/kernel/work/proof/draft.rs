@@ -8,7 +8,7 @@ use crate::events::{
     Specification, Text, TrialTree,
 };
 use crate::kernel::proof::{self, Pending, PinnedFiles, Trial};
-use crate::kernel::run::State;
+use crate::kernel::run::{RequirementState, State};
 use crate::kernel::task::{Task, Turn};
 use crate::protocol::reply::{split_check, split_id};
 use crate::protocol::source::names_file;
@@ -142,9 +142,14 @@ impl Draft {
                 specification.judged.push((id.clone(), why.into()));
             } else {
                 let command = &check.command;
-                let refusal = format!(
+                let mut refusal = format!(
                     "{id}'s check `{command}` does not fail before the work, so it proves nothing"
                 );
+                if owners_wish(state, id).is_some() {
+                    refusal += &format!(
+                        "; if the owner only wants something left as it is, reply `JUDGED: {id} why`"
+                    );
+                }
                 specification.refusals.push(refusal.into());
             }
         }
@@ -164,8 +169,7 @@ fn asks_for_the_base_again(
     id: &RequirementId,
     on_base: &Trial,
 ) -> Pending<bool> {
-    let known = state.proof.requirement(id);
-    let Some(wish) = known.filter(|known| known.spec.source == RequirementSource::Owner) else {
+    let Some(wish) = owners_wish(state, id) else {
         return Continue(false);
     };
     // By the time of a dispute, the change may have been taken back already.
@@ -176,6 +180,11 @@ fn asks_for_the_base_again(
     on_work.tree.commit = task.start.head.clone();
     on_work.tree.identity ^= Digest::of(&*task.start.head);
     Continue(state.proof.trials.first_run(&on_work)?.failed())
+}
+
+fn owners_wish<'a>(state: &'a State, id: &RequirementId) -> Option<&'a RequirementState> {
+    let known = state.proof.requirement(id);
+    known.filter(|known| known.spec.source == RequirementSource::Owner)
 }
 
 fn files_with_drafts(state: &State, task: &Task) -> PinnedFiles {
