@@ -96,6 +96,31 @@ fn every_report_leads_with_the_requirements() {
 }
 
 #[test]
+fn code_that_moves_with_its_file_is_no_untested_change() {
+    let project = project();
+    let moved = "a() { echo a; }\n\nb() { echo b; }\n";
+    project.put("old.sh", moved);
+    project.put("gone.sh", "c() { echo c; }\n");
+    project.commit("Add more");
+    let work = [
+        append("lib.sh", GREET),
+        delete("old.sh"),
+        write("new.sh", &format!("{moved}\nd() {{ echo d; }}")),
+        delete("gone.sh"),
+    ];
+    cast_team(&project, visible_check(), [work.concat()]);
+    project.clk(&RUN).exits(0);
+
+    let receipt = project.receipt();
+    let untested = receipt["untested_changes"].as_array().unwrap().iter();
+    let places = untested.map(|hunk| json!([hunk["path"], hunk["line"]]));
+    assert_eq!(
+        Vec::from_iter(places),
+        [json!(["gone.sh", 1]), json!(["new.sh", 5])]
+    );
+}
+
+#[test]
 fn a_held_back_check_is_out_of_reach_or_the_receipt_says_so() {
     each(sandboxes(), |mode| {
         let project = project().sandbox(mode);

@@ -1,5 +1,6 @@
 //! Untested changes: hunks of the product's diff that can be taken back with nothing noticing.
 
+use std::collections::HashSet;
 use std::ops::ControlFlow::Continue;
 use std::ops::Range;
 
@@ -24,14 +25,52 @@ pub struct Reversion<'a> {
     new: Range<usize>,
 }
 
-/// The hunks of the product's diff, less those of lock files and prose, which no test is meant to notice.
+/// The hunks of the product's diff, less those that no test is meant to notice: lock files, prose,
+/// and code that has only moved with its file.
 pub fn reversions<'a>(case: &'a Case) -> Vec<Reversion<'a>> {
     let no_code = regex!(r"(?i)[.-]lock(?:\.json|\.yaml)?$|\.(?:sum|md|rst|adoc)$");
     let changes = case.product_changes();
-    changes
-        .filter(|change| !no_code.is_match(&change.path))
-        .flat_map(hunks_of)
-        .collect()
+    let changes = Vec::from_iter(changes.filter(|change| !no_code.is_match(&change.path)));
+    let renames = Renames::among(&changes);
+    let hunks = changes.into_iter().flat_map(hunks_of);
+    hunks.filter(|hunk| !renames.explain(hunk)).collect()
+}
+
+/// A renamed file is logged as one that is deleted and one that is added.
+struct Renames<'a> {
+    deleted_texts: Vec<&'a str>,
+    added_lines: HashSet<&'a str>,
+}
+
+impl<'a> Renames<'a> {
+    fn among(changes: &[&'a Change]) -> Self {
+        let deleted = changes.iter().filter(|change| change.after.is_none());
+        let added = changes.iter().filter(|change| change.before.is_none());
+        Self {
+            deleted_texts: Vec::from_iter(deleted.filter_map(|change| text_of(&change.before))),
+            added_lines: HashSet::from_iter(added.flat_map(|change| lines(&change.after))),
+        }
+    }
+
+    fn explain(&self, hunk: &Reversion) -> bool {
+        let Change { before, after, .. } = hunk.change;
+        match (before, after) {
+            (None, Some(_)) => {
+                let added = lines(after)[hunk.new.clone()].concat();
+                let added = added.trim_end();
+                self.deleted_texts.iter().any(|text| text.contains(added))
+            }
+            // As for git, it is a rename if half of the file is still there.
+            (Some(_), None) => {
+                let old_lines = lines(before).into_iter();
+                let (kept, lost): (Vec<_>, Vec<_>) = old_lines
+                    .filter(|line| does_something(line))
+                    .partition(|line| self.added_lines.contains(line));
+                kept.len() >= lost.len()
+            }
+            _ => false,
+        }
+    }
 }
 
 fn lines(file: &Option<File>) -> Vec<&str> {
