@@ -186,6 +186,46 @@ fn an_item_that_is_built_again_keeps_all_that_the_owner_has_required() {
 }
 
 #[test]
+fn the_owners_check_stays_with_its_requirement_when_a_new_chief_numbers_them_otherwise() {
+    let project = Project::for_night();
+    project.add("a", &[]);
+    let chief_lists = |list: &'static str| {
+        project.model.script(move |call| match &*call.agent {
+            "chief" => list.to_owned() + &team(call, String::new),
+            "qa" if call.stage != "review" => {
+                String::from_iter((1..6).map(|id| format!("JUDGED: R{id} a reader can tell\n")))
+            }
+            _ => team(call, || {
+                write("a.txt", "A") + &write("b.txt", "B") + &write("c.txt", &call.stage) + DONE
+            }),
+        });
+    };
+    chief_lists("REQUIREMENT: R1 Has a\nREQUIREMENT: R2 Has b\n");
+    project.night(&[]).exits(0);
+    let words = "CHECK: R1 test -s a.txt\nCHECK: R2 test -s b.txt";
+    project.clk(&["backlog", "redo", "1", words]).exits(0);
+    project.night(&[]).exits(0);
+    project.put("c.txt", "the owner's\n");
+    project.commit("Add my own");
+    accept(&project, &["1"]).exits(1).says("conflicts");
+    chief_lists("REQUIREMENT: R1 Has a\nREQUIREMENT: R2 Is tidy\n");
+    project.night(&[]).exits(0);
+
+    let shown = project.clk(&["backlog", "show", "1", "--json"]).json();
+    let receipt = &shown[0]["receipt"];
+    let listed = receipt["requirements"].as_array().unwrap().iter();
+    let checked = listed.map(|known| json!([known["text"], known["checks"][0]["command"]]));
+    assert_eq!(
+        json!(Vec::from_iter(checked)),
+        json!([
+            ["Has a", "test -s a.txt"],
+            ["Is tidy", null],
+            ["Has b", "test -s b.txt"]
+        ])
+    );
+}
+
+#[test]
 fn a_requirement_outlasts_a_run_that_is_replaced_before_it_has_listed_any() {
     let project = two_ready("test -s a.txt", &["--after", "1"]);
     project.model.script(|call| {

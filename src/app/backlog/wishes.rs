@@ -4,9 +4,9 @@
 use crate::app::feedback;
 use crate::app::ledger::Ledger;
 use crate::app::logs::state_of;
-use crate::events::{CheckAuthor, RequirementId, RequirementSource, Text};
-use crate::kernel::State;
+use crate::events::{CheckAuthor, Requirement, RequirementId, RequirementSource, Text};
 use crate::kernel::backlog::Item;
+use crate::kernel::{RequirementState, State};
 use crate::protocol::orders::{self, Order};
 
 /// What a new run inherits from the item's earlier runs, and from words that none has acted on.
@@ -51,40 +51,72 @@ fn orders_after<'a>(earlier: &State, new_lines: impl Iterator<Item = &'a str>) -
     let Some(mut highest) = numbers.max() else {
         return new_orders.map(|(line, _)| line.to_owned()).collect();
     };
-    let mut lines = orders_in(earlier);
+    let mut wishes = wishes_in(earlier);
     for (line, order) in new_orders {
         match order {
             Order::Add(wanted, text) => {
                 let free = wanted.filter(|id| id.number() > highest);
                 let id = free.unwrap_or(RequirementId::numbered(highest + 1));
                 highest = id.number();
-                lines.push(requirement(id, text));
+                wishes.push(Wish {
+                    id,
+                    text: text.into(),
+                    is_owners: true,
+                    lines: Vec::new(),
+                });
             }
-            Order::Withdraw(ids) => lines.retain(|(id, _)| !ids.contains(id)),
-            Order::Check(id, _) | Order::Judged(id, _) => lines.push((id, line.to_owned())),
-        }
-    }
-    lines.into_iter().map(|(_, line)| line).collect()
-}
-
-/// Each line, with the requirement that it is about.
-fn orders_in(state: &State) -> Vec<(RequirementId, String)> {
-    let mut lines = Vec::new();
-    for known in &state.proof.requirements {
-        let id = &known.spec.id;
-        if known.spec.source == RequirementSource::Owner {
-            lines.push(requirement(id.clone(), &known.spec.text));
-        }
-        for check in &known.checks {
-            if check.author == CheckAuthor::Owner {
-                lines.push((id.clone(), format!("CHECK: {id} {}", check.command)));
+            Order::Withdraw(ids) => wishes.retain(|wish| !ids.contains(&wish.id)),
+            Order::Check(id, _) | Order::Judged(id, _) => {
+                if let Some(wish) = wishes.iter_mut().find(|wish| wish.id == id) {
+                    wish.lines.push(line.to_owned());
+                }
             }
         }
     }
-    lines
+    wishes.into_iter().flat_map(Wish::orders).collect()
 }
 
-fn requirement(id: RequirementId, text: &str) -> (RequirementId, String) {
-    let line = feedback::requirement(&format!("{id} {text}"));
-    (id, line)
+/// A requirement, and the owner's lines about it.
+struct Wish {
+    id: RequirementId,
+    text: Text,
+    is_owners: bool,
+    lines: Vec<String>,
+}
+
+impl Wish {
+    /// A check comes with its requirement's text, since the new chief may number the list otherwise.
+    fn orders(mut self) -> Vec<String> {
+        if self.is_owners || !self.lines.is_empty() {
+            self.lines.insert(0, order_to_add(&self.id, &self.text));
+        }
+        self.lines
+    }
+}
+
+fn wishes_in(state: &State) -> Vec<Wish> {
+    let wish = |known: &RequirementState| {
+        let Requirement { id, text, source } = &known.spec;
+        let checks = known.checks.iter();
+        let owners_checks = checks.filter(|check| check.author == CheckAuthor::Owner);
+        let lines = owners_checks.map(|check| format!("CHECK: {id} {}", check.command));
+        Wish {
+            id: id.clone(),
+            text: text.clone(),
+            is_owners: *source == RequirementSource::Owner || has_ordered(state, &known.spec),
+            lines: lines.collect(),
+        }
+    };
+    state.proof.requirements.iter().map(wish).collect()
+}
+
+/// It is then the owner's, even if the chief was the first to list it.
+fn has_ordered(state: &State, requirement: &Requirement) -> bool {
+    let order = order_to_add(&requirement.id, &requirement.text);
+    let mut said = state.owner_input.iter();
+    said.any(|input| input.text.lines().any(|line| line == order))
+}
+
+fn order_to_add(id: &RequirementId, text: &str) -> String {
+    feedback::requirement(&format!("{id} {text}"))
 }

@@ -226,7 +226,8 @@ fn no_idea(purpose: &str, command: &str) -> anyhow::Error {
     )
 }
 
-/// Logs the run's first event along with what the owner has `said`, and sees the run through. If it has a worktree, that is ready.
+/// Logs the run's first event along with what the owner has `said`, and sees the run through.
+/// If it has a worktree, that is ready.
 pub fn begin(
     session: Session,
     idea: Idea,

@@ -1,5 +1,7 @@
 //! Where requirements come from, beside the agents' replies: the spec, the idea and the owner.
 
+use std::collections::BTreeMap;
+
 use super::lines::Numbering;
 use crate::events::{
     Change, Check, CheckAuthor, Event, Requirement, RequirementId, RequirementSource, Seq,
@@ -64,22 +66,26 @@ fn carry_out(state: &State, said: Seq, text: &str) -> Vec<Event> {
     let mut specification = Specification::default();
     let mut withdrawn = Vec::new();
     let mut has_more = false;
+    // A new requirement whose number is taken gets another, and the lines about it must follow.
+    let mut renumbered = BTreeMap::new();
     for line in text.lines().filter(|line| !line.trim().is_empty()) {
+        let meant = |id| renumbered.get(&id).cloned().unwrap_or(id);
         match orders::parse(line) {
-            Some(Order::Add(id, text)) => {
-                let id = numbering.take(id);
+            Some(Order::Add(Some(id), text)) if is_listed_as(state, &id, text) => {}
+            Some(Order::Add(wanted, text)) => {
+                let id = numbering.take(wanted.clone());
+                renumbered.extend(wanted.map(|wanted| (wanted, id.clone())));
                 events.push(added(id, text, RequirementSource::Owner));
             }
             Some(Order::Withdraw(ids)) if ids.iter().all(|id| numbering.has(id)) => {
                 withdrawn.extend(ids)
             }
             Some(Order::Check(id, command)) if numbering.has(&id) => {
-                specification
-                    .checks
-                    .push((id, Check::new(command.into(), CheckAuthor::Owner)));
+                let check = Check::new(command.into(), CheckAuthor::Owner);
+                specification.checks.push((meant(id), check));
             }
             Some(Order::Judged(id, why)) if numbering.has(&id) => {
-                specification.judged.push((id, why.into()));
+                specification.judged.push((meant(id), why.into()));
             }
             _ => has_more = true,
         }
@@ -95,6 +101,17 @@ fn carry_out(state: &State, said: Seq, text: &str) -> Vec<Event> {
     }
     events.push(Event::OwnerHeeded { said, has_more });
     events
+}
+
+fn is_listed_as(state: &State, id: &RequirementId, text: &str) -> bool {
+    let listed = state.proof.requirement(id);
+    listed.is_some_and(|listed| {
+        listed
+            .spec
+            .text
+            .split_whitespace()
+            .eq(text.split_whitespace())
+    })
 }
 
 /// qa's tests of what is no longer wanted would fail the suite for ever.
