@@ -1,6 +1,6 @@
 //! Untested changes: hunks of the product's diff that can be taken back with nothing noticing.
 
-use std::collections::HashSet;
+use std::collections::BTreeSet;
 use std::ops::ControlFlow::Continue;
 use std::ops::Range;
 
@@ -39,7 +39,7 @@ pub fn reversions<'a>(case: &'a Case) -> Vec<Reversion<'a>> {
 /// A renamed file is logged as one that is deleted and one that is added.
 struct Renames<'a> {
     deleted_texts: Vec<&'a str>,
-    added_lines: HashSet<&'a str>,
+    added_lines: BTreeSet<&'a str>,
 }
 
 impl<'a> Renames<'a> {
@@ -48,7 +48,7 @@ impl<'a> Renames<'a> {
         let added = changes.iter().filter(|change| change.before.is_none());
         Self {
             deleted_texts: Vec::from_iter(deleted.filter_map(|change| text_of(&change.before))),
-            added_lines: HashSet::from_iter(added.flat_map(|change| lines(&change.after))),
+            added_lines: BTreeSet::from_iter(added.flat_map(|change| lines(&change.after))),
         }
     }
 
