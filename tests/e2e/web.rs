@@ -233,8 +233,8 @@ fn the_diff_has_what_would_land_and_a_receipts_file_has_no_pictures() {
     });
     let expected = json!([
         ["raw.bin", null, true, false, null],
-        ["renamed.txt", "old.txt", false, false, null],
         ["owners.txt", null, false, false, "mine"],
+        ["renamed.txt", "old.txt", false, false, null],
         ["made.txt", null, false, true, "x"],
     ]);
     assert_eq!(Value::from_iter(files), expected);
