@@ -31,9 +31,13 @@ pub fn reversions<'a>(case: &'a Case) -> Vec<Reversion<'a>> {
     let no_code = regex!(r"(?i)[.-]lock(?:\.json|\.yaml)?$|\.(?:sum|md|rst|adoc)$");
     let changes = case.product_changes();
     let changes = Vec::from_iter(changes.filter(|change| !no_code.is_match(&change.path)));
-    let renames = Renames::among(&changes);
-    let hunks = changes.into_iter().flat_map(hunks_of);
-    hunks.filter(|hunk| !renames.explain(hunk)).collect()
+    let mut hunks = Vec::from_iter(changes.iter().copied().flat_map(hunks_of));
+    // This runs at each step of the probe, and most work deletes no file.
+    if changes.iter().any(|change| change.after.is_none()) {
+        let renames = Renames::among(&changes);
+        hunks.retain(|hunk| !renames.explain(hunk));
+    }
+    hunks
 }
 
 /// A renamed file is logged as one that is deleted and one that is added.
