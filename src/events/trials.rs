@@ -17,6 +17,17 @@ pub struct TrialTree {
     pub identity: Digest,
 }
 
+impl TrialTree {
+    /// The files of `commit`, as they are.
+    pub fn of(commit: &CommitId) -> Self {
+        Self {
+            commit: commit.clone(),
+            replaced: Vec::new(),
+            identity: Digest::of(&**commit),
+        }
+    }
+}
+
 /// How a tree differs from the run's base.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Diff {

@@ -11,9 +11,7 @@ use crate::app::project::Project;
 use crate::app::runs::worktree::{self, Filling};
 use crate::app::verify::{Bench, suite_on};
 use crate::config::Config;
-use crate::events::{
-    BranchUpdate, CommandKind, CommitId, Digest, RefName, RepoBaseline, Text, TrialTree,
-};
+use crate::events::{BranchUpdate, CommandKind, CommitId, RefName, RepoBaseline, Text, TrialTree};
 use crate::faults;
 use crate::kernel::backlog::Item;
 use crate::kernel::proof::Trial;
@@ -171,11 +169,7 @@ fn objection_to(
     }
 
     let mut failure_of = |check: &Text, commit: &CommitId| -> Result<Option<String>> {
-        let tree = TrialTree {
-            commit: commit.clone(),
-            replaced: Vec::new(),
-            identity: Digest::of(&**commit),
-        };
+        let tree = TrialTree::of(commit);
         let report = bench.try_out(
             &Trial::new(CommandKind::Validation, check, tree),
             &baseline,

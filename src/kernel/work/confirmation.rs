@@ -3,8 +3,8 @@
 //! The measurements that a change was kept for flatter it, since lucky ones are the more likely to win.
 
 use super::kind::{Judgment, Move, Profile, Work};
-use super::pairs::{Pairs, tree_of};
-use crate::events::{CommandKind, Ending, FailureReason, Purpose, Text};
+use super::pairs::Pairs;
+use crate::events::{CommandKind, Ending, FailureReason, Purpose, Text, TrialTree};
 use crate::kernel::run::{Confirmation, Estimate, Reading, RunPhase, State, budget};
 use crate::kernel::statistics::{INTERVAL_PAIRS, margin_of_error, mean, range};
 use crate::kernel::task::Task;
@@ -50,9 +50,11 @@ impl Work for Confirm {
             .filter(|(line, pairs)| !are_enough(state, line, pairs))
             .min_by_key(|(_, pairs)| pairs.count());
         match (next, state.refinement.first_kept()) {
-            (Some((line, pairs)), Some(first)) => {
-                pairs.measure_next(line, tree_of(&first.before), tree_of(&state.head))
-            }
+            (Some((line, pairs)), Some(first)) => pairs.measure_next(
+                line,
+                TrialTree::of(&first.before),
+                TrialTree::of(&state.head),
+            ),
             _ => Judgment::accept("the gain is measured anew"),
         }
     }

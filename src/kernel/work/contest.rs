@@ -1,9 +1,9 @@
 //! Whether an iteration's change beats the work that stands, by the metric.
 
 use super::kind::Judgment;
-use super::pairs::{Pairs, tree_of};
+use super::pairs::Pairs;
 use crate::events::settings::Metric;
-use crate::events::{CommandKind, Text};
+use crate::events::{CommandKind, Text, TrialTree};
 use crate::kernel::run::{Number, Reading, State};
 use crate::kernel::statistics::{self, Evidence, Side, mean, range};
 use crate::kernel::task::Task;
@@ -78,9 +78,9 @@ fn measure_next(state: &State, task: &Task, line: &Text, pairs: &Pairs) -> Asses
         // The owner's commit may lie between two of its own.
         task.work.reversed().tree_after(head)
     } else {
-        tree_of(task.base())
+        TrialTree::of(task.base())
     };
-    Assessment::Unsettled(pairs.measure_next(line, old, tree_of(head)))
+    Assessment::Unsettled(pairs.measure_next(line, old, TrialTree::of(head)))
 }
 
 /// What the task's work measures, going by all that its last turn has seen.

@@ -3,9 +3,9 @@
 
 use super::confirmation;
 use super::kind::{Judgment, Move, Profile, Work};
-use super::pairs::tree_of;
 use crate::events::{
     Assignment, CommandKind, Ending, FailureReason, Isolation, Job, Purpose, Status, Text,
+    TrialTree,
 };
 use crate::kernel::run::{Number, Reading, RunPhase, State};
 use crate::kernel::task::{CommandRun, Task};
@@ -137,7 +137,7 @@ fn try_holdout(state: &State, task: &Task) -> Result<(), Judgment> {
     })?;
     if pairs.old.is_empty() {
         let head = state.head_of(task);
-        return Err(pairs.measure_next(line, tree_of(head), tree_of(head)));
+        return Err(pairs.measure_next(line, TrialTree::of(head), TrialTree::of(head)));
     }
     Ok(())
 }

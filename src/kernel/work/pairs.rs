@@ -2,10 +2,10 @@
 
 use super::kind::Judgment;
 use crate::events::settings::Metric;
-use crate::events::{CommandKind, CommitId, Text, TrialTree};
+use crate::events::{CommandKind, Text, TrialTree};
 use crate::kernel::proof::Trial;
 use crate::kernel::statistics::Side;
-use crate::kernel::task::{ChangeSet, Task};
+use crate::kernel::task::Task;
 
 /// What one command has measured so far, in a task's present turn.
 #[derive(Default)]
@@ -68,9 +68,4 @@ impl Pairs {
         };
         Judgment::Try(Box::new(Trial::new(CommandKind::Metric, line, tree)))
     }
-}
-
-/// The files of `commit`, as they are.
-pub fn tree_of(commit: &CommitId) -> TrialTree {
-    ChangeSet::default().tree_after(commit)
 }
